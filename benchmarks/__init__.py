@@ -1,0 +1,1 @@
+"""livefit beside its peers, on the same data in the same run: `make bench`."""

@@ -1,0 +1,30 @@
+"""The wrapping of all that livefit stores: a mark, a format version and a checksum."""
+
+import struct
+import zlib
+
+from livefit.errors import LivefitError
+
+FORMAT_VERSION = 1
+
+_MARK = b"LF"
+_HEADER = struct.Struct("<2sHI")
+
+
+def seal(payload: bytes) -> bytes:
+    return _HEADER.pack(_MARK, FORMAT_VERSION, zlib.crc32(payload)) + payload
+
+
+def unseal(data: bytes) -> bytes:
+    if len(data) < _HEADER.size or not data.startswith(_MARK):
+        raise LivefitError("this is not data saved by livefit")
+    _, version, checksum = _HEADER.unpack_from(data)
+    if version > FORMAT_VERSION:
+        raise LivefitError(
+            f"the saved data has format {version}, and this livefit reads up to {FORMAT_VERSION}: "
+            "upgrade livefit"
+        )
+    payload = data[_HEADER.size :]
+    if zlib.crc32(payload) != checksum:
+        raise LivefitError("the saved data is damaged: its checksum does not match")
+    return payload

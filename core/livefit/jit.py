@@ -1,0 +1,56 @@
+"""Compiling kernels with numba, and the array types that they exchange."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import config
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+unsigned = cast(Callable[[int], int], np.uint64)
+"""Marks an index as not negative, which spares a hot loop the test for counting from the end."""
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call and cache on disk. A kernel releases the GIL and checks no bounds."""
+    return _compile(function)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A kernel for other kernels' loops: it allocates nothing, so it counts no references."""
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # Never `fastmath`: it reorders sums, which undoes double-double arithmetic.
+    options |= {"cache": True, "nogil": True, "error_model": "numpy"}
+    settings = vars(config)
+    root = settings["CACHE_DIR"]
+    settings["CACHE_DIR"] = _cache_folder(root, function.__module__.partition(".")[0])
+    try:
+        return cast(Function, numba.njit(**options)(function))
+    finally:
+        settings["CACHE_DIR"] = root
+
+
+@functools.cache
+def _cache_folder(root: str, package: str) -> str:
+    """A folder for this version of a package's kernels.
+
+    numba notices a change to a kernel's own file, but not to the kernels that it calls.
+    """
+    folder = Path(sys.modules[package].__path__[0])
+    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(source for source in sources if b"kernel\n" in source))
+    return str(Path(root or platformdirs.user_cache_dir("livefit"), digest.hexdigest()[:16]))

@@ -1,0 +1,87 @@
+"""Least squares from the sums: S = UᵀDU in double-double, leaving out undetermined terms."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from livefit import double_double as dd
+from livefit.jit import Floats, inner_kernel, kernel
+from livefit.sums import position
+
+RANK_TOLERANCE = 1e-24
+"""The share of a column's squared size that must be its own, or the column is left out.
+
+NIST's Filip problem scores 4e-19 and Unix timestamps 1e-18. Columns that are collinear but for
+the rounding of their inputs (°F beside °C) score under 1e-26.
+"""
+
+
+class Solution(NamedTuple):
+    """Every column of z regressed on the kept columns before it. The last column is y."""
+
+    upper: Floats  # (width, 2, width): upper[j] is column j of the unit triangle U
+    slopes: Floats  # (width, 2, width): slopes[j] are the coefficients of column j's regression
+    pivots: Floats  # (2, width): its residual sum of squares; 0 for a column that is left out
+    scales: Floats  # (width): the squared size of the numbers that cancelled to give that pivot
+
+
+@kernel
+def new_solution(width: int) -> Solution:
+    square = (width, 2, width)
+    return Solution(np.zeros(square), np.zeros(square), np.zeros((2, width)), np.zeros(width))
+
+
+@inner_kernel
+def rounding_share(rows: float) -> float:
+    """The share of a sum that may be rounding error. A repeated addend rounds the same way."""
+    return 1e-30 + 1e-32 * rows
+
+
+@kernel
+def solve(sums: Floats, intercept: bool, solution: Solution) -> None:
+    """Factorise column by column, so that of collinear terms the later one goes."""
+    upper, slopes, pivots, scales = solution
+    width = len(scales)
+    noise = rounding_share(sums[0, 0])
+    for j in range(width):
+        pivot = _eliminate(sums, j, upper, pivots, slopes[j])
+        _back_substitute(j, upper, pivots, slopes[j])
+        # S_jj alone is too small a scale for `duration = end - start`, hence the other columns.
+        scales[j] = sums[0, position(j, j, width)]
+        for k in range(j):
+            scales[j] += (slopes[j, 0, k] * math.sqrt(sums[0, position(k, k, width)])) ** 2
+        tolerance = noise if j == width - 1 else noise + RANK_TOLERANCE
+        kept = pivot[0] > tolerance * scales[j] and (j > 0 or intercept)
+        dd.store(pivots, j, pivot if kept else (0.0, 0.0))
+
+
+@inner_kernel
+def _eliminate(sums: Floats, j: int, upper: Floats, pivots: Floats, scaled: Floats) -> dd.Pair:
+    """Fill column j of U and return its pivot. `scaled` is scratch for that column of DU."""
+    width = len(upper)
+    column = upper[j]
+    pivot = dd.load(sums, position(j, j, width))
+    for k in range(j):
+        entry = ratio = (0.0, 0.0)
+        if pivots[0, k] > 0:
+            entry = dd.load(sums, position(k, j, width))
+            for i in range(k):
+                entry = dd.subtract(entry, dd.raw_product(dd.load(scaled, i), dd.load(upper[k], i)))
+            ratio = dd.divide(entry, dd.load(pivots, k))
+            pivot = dd.subtract(pivot, dd.raw_product(entry, ratio))
+        dd.store(scaled, k, entry)
+        dd.store(column, k, ratio)
+    return pivot
+
+
+@inner_kernel
+def _back_substitute(j: int, upper: Floats, pivots: Floats, slopes: Floats) -> None:
+    for k in range(j):
+        dd.store(slopes, k, dd.load(upper[j], k))
+    for k in range(j - 1, 0, -1):
+        if pivots[0, k] > 0:
+            slope = dd.load(slopes, k)
+            for i in range(k):
+                step = dd.raw_product(slope, dd.load(upper[k], i))
+                dd.store(slopes, i, dd.subtract(dd.load(slopes, i), step))

@@ -1,0 +1,21 @@
+"""Plain-text tables."""
+
+from collections.abc import Sequence
+
+
+def figure(value: float | None, digits: int = 6) -> str:
+    return "-" if value is None else f"{value:.{digits}g}"
+
+
+def printable(text: str) -> str:
+    """Names and keys come from the data: keep their control characters off the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column aligned left, the others right."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows
+    )
