@@ -1,0 +1,98 @@
+import contextlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from livefit_worker.broker.jars import MissingToolError
+from livefit_worker.broker.local import QUICK_SETTINGS, local_kafka
+from livefit_worker.cli.main import main
+from tests.support.streams import Stream
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        unavailable("needs the NIST and UCI data sets in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def brokers():
+    """A real Kafka: the one named in the environment, else a container, else a local one."""
+    with contextlib.ExitStack() as stack:
+        if address := os.environ.get("LIVEFIT_TEST_BROKERS"):
+            yield address
+        elif docker_runs():
+            yield stack.enter_context(kafka_container()).get_bootstrap_server()
+        else:
+            try:
+                kafka = stack.enter_context(local_kafka())
+            except MissingToolError as error:
+                unavailable(f"no LIVEFIT_TEST_BROKERS, no Docker engine, and {error}")
+            yield kafka.brokers
+
+
+def docker_runs():
+    import docker
+
+    try:
+        with contextlib.closing(docker.from_env(timeout=5)) as client:
+            return client.ping()
+    except docker.errors.DockerException:
+        return False
+
+
+def kafka_container():
+    from testcontainers.community.kafka import KafkaContainer
+
+    container = KafkaContainer("confluentinc/cp-kafka:7.9.0").with_kraft()
+    one_node = {"transaction.state.log.replication.factor": 1, "transaction.state.log.min.isr": 1}
+    for name, value in (QUICK_SETTINGS | one_node).items():
+        container.with_env("KAFKA_" + name.upper().replace(".", "_"), str(value))
+    return container
+
+
+@pytest.fixture
+def stream(brokers):
+    """An input topic of its own, made on first use, and the pipeline of the same name."""
+    with contextlib.closing(Stream(brokers, f"test-{uuid.uuid4().hex[:12]}")) as stream:
+        yield stream
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def error(self):
+        """A user's mistake is one line, and exit status 2."""
+        assert self.status == 2
+        [line] = self.err.splitlines()
+        return line
+
+
+@pytest.fixture
+def livefit(capsys):
+    """Run a command in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        return Finished(main(list(map(str, arguments))), *capsys.readouterr())
+
+    return run

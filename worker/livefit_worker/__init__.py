@@ -1,0 +1,1 @@
+"""livefit's command line, file replay and Kafka worker."""

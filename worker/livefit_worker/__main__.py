@@ -1,0 +1,5 @@
+import sys
+
+from livefit_worker.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""A throwaway Apache Kafka, for demos and tests."""

@@ -1,0 +1,74 @@
+"""Parsing the command line, and turning errors into exit codes."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from importlib import metadata
+from typing import Any, NamedTuple, NoReturn
+
+from livefit.errors import LivefitError
+from livefit.tables import printable
+from livefit_worker import settings
+from livefit_worker.cli.options import add_options, read_settings
+
+log = logging.getLogger("livefit_worker")
+
+
+class Command(NamedTuple):
+    """Its code is `main` in the module of the same name, imported only when it runs."""
+
+    summary: str
+    settings: type[settings.Settings]
+    positionals: tuple[str, ...] = ()
+
+
+COMMANDS = {
+    "demo": Command("fit a real data set", settings.DemoSettings),
+    "replay": Command("fit a file, row by row", settings.ReplaySettings, ("file", "formula")),
+    "run": Command("fit a Kafka topic and publish predictions", settings.RunSettings, ("formula",)),
+    "show": Command("refit a pipeline from its committed sums", settings.ShowSettings),
+    "reset": Command("forget a stopped pipeline's models and offsets", settings.ResetSettings),
+    "broker": Command("start a throwaway Apache Kafka on loopback", settings.BrokerSettings),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise LivefitError(f"{message}: see `{self.prog} --help`")
+
+
+def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
+    parser = _Parser(prog="livefit", description="Exact linear regression on a stream.")
+    parser.add_argument("--version", action="version", version=metadata.version("livefit"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, kind, positionals) in COMMANDS.items():
+        add_options(commands.add_parser(name, help=summary, description=summary), kind, positionals)
+    name = parser.parse_args(arguments[:1]).command
+    # Parsed apart, so that options may stand between FILE and FORMULA.
+    return name, vars(commands.choices[name].parse_intermixed_args(arguments[1:]))
+
+
+def main(arguments: list[str] | None = None) -> int:
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+    # kafka-python logs every retry as an error. What matters reaches us as an exception.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    try:
+        name, flags = _parse(sys.argv[1:] if arguments is None else arguments)
+        known = [command.settings for command in COMMANDS.values()]
+        chosen = read_settings(COMMANDS[name].settings, flags, known)
+        importlib.import_module(f"livefit_worker.cli.{name}").main(chosen)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (LivefitError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        message = f"{named}: {os.strerror(error.args[0])}" if named else str(error)
+        print(f"livefit: {printable(message)}", file=sys.stderr)
+        return 2
+    return 0

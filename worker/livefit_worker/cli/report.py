@@ -1,0 +1,37 @@
+"""Printing models, for people or as JSON."""
+
+import sys
+
+from livefit.models import Key, Models
+from livefit.tables import figure, printable, table
+from livefit_worker.settings import ReportSettings
+
+MAX_FULL_TABLES = 3
+MAX_LISTED_MODELS = 20
+MODELS_PER_REFIT = 1_000
+
+
+def print_models(models: Models, keys: list[Key], settings: ReportSettings) -> None:
+    if settings.as_json:
+        _print_json(models, keys, settings.sums)
+        return
+    fits = models.fits(keys[:MAX_LISTED_MODELS], settings.sums)
+    if len(keys) <= MAX_FULL_TABLES or settings.sums:
+        print(*fits, sep="\n\n")
+    else:
+        rows = [[str(fit.key), f"{fit.n:,}", figure(fit.r_squared, 4)] for fit in fits]
+        equations = ["equation", *(printable(fit.equation) for fit in fits)]
+        lines = table([["key", "n", "R²"], *rows]).split("\n")
+        print(*map("  ".join, zip(lines, equations, strict=True)), sep="\n")
+    if len(keys) > len(fits):
+        print(f"... and {len(keys) - len(fits):,} more models: --json prints them all")
+
+
+def _print_json(models: Models, keys: list[Key], with_sums: bool) -> None:
+    separator = "\n"
+    sys.stdout.write("[")
+    for start in range(0, len(keys), MODELS_PER_REFIT):
+        for fit in models.fits(keys[start : start + MODELS_PER_REFIT], with_sums):
+            sys.stdout.write(separator + fit.model_dump_json())
+            separator = ",\n"
+    print("\n]")

@@ -1,0 +1,26 @@
+"""`livefit show`."""
+
+import sys
+
+from livefit.errors import LivefitError
+from livefit_worker.cli.report import print_models
+from livefit_worker.kafka.cluster import connect
+from livefit_worker.kafka.committed import committed_models
+from livefit_worker.kafka.state import describe
+from livefit_worker.kafka.topics import Names
+from livefit_worker.settings import ShowSettings
+
+
+def main(settings: ShowSettings) -> None:
+    with connect(settings.brokers) as cluster:
+        models, progress = committed_models(cluster, Names(settings.name))
+    keys = models.keys()
+    if settings.key is not None:
+        if settings.key not in keys:
+            raise LivefitError(f"no model has the key {settings.key!r}: omit --key to list them")
+        keys = [settings.key]
+    print_models(models, keys, settings)
+    if settings.as_json:
+        print(describe(progress), file=sys.stderr)
+    else:
+        print("", describe(progress), sep="\n")

@@ -1,0 +1,18 @@
+"""Stopping cleanly."""
+
+import signal
+import threading
+
+
+def stop_on_signal() -> threading.Event:
+    """An event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
+    stop = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # The interrupted code may hold the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handle)
+    return stop

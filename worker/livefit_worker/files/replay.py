@@ -1,0 +1,47 @@
+"""Running a file through the pipeline."""
+
+import contextlib
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+from livefit.errors import LivefitError
+from livefit.models import Models
+from livefit_worker.files.sinks import open_sink
+from livefit_worker.files.source import open_source
+from livefit_worker.messages import Reject
+from livefit_worker.pipeline import Pipeline
+from livefit_worker.settings import ReplaySettings
+from livefit_worker.tally import Tally
+
+
+def replay(
+    settings: ReplaySettings, on_progress: Callable[[Tally], None] = lambda tally: None
+) -> tuple[Models, Tally]:
+    _refuse_to_overwrite(settings.file, settings.out, settings.rejects)
+    tally = Tally()
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(open_source(settings.file, settings))
+        write = stack.enter_context(open_sink(settings.out))
+        rejects = settings.rejects and stack.enter_context(settings.rejects.open("wb"))
+        pipeline = Pipeline(source.model)
+        for batch in source.batches():
+            outcome = pipeline.step(batch)
+            first_row = tally.read + 1
+            write(outcome.predictions.with_columns(row=outcome.accepted + first_row))
+            if rejects:
+                for index, reason in outcome.faults.items():
+                    reject = Reject.of(batch.original(index), reason, row=first_row + index)
+                    rejects.write(reject.to_json() + b"\n")
+            tally.add(outcome)
+            on_progress(tally)
+    if not tally.learnt:
+        reason = source.absent_field() or tally.why_nothing_was_learnt()
+        raise LivefitError(f"nothing was learnt: {reason}")
+    return pipeline.models, tally
+
+
+def _refuse_to_overwrite(*paths: Path | None) -> None:
+    for a, b in itertools.combinations(filter(None, paths), 2):
+        if a.resolve() == b.resolve() or (a.exists() and b.exists() and a.samefile(b)):
+            raise LivefitError(f"{b} would overwrite {a}: choose another name")

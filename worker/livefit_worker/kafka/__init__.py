@@ -1,0 +1,1 @@
+"""Kafka as source, sink and store."""

@@ -1,0 +1,126 @@
+"""Records in, outcomes and state out: all that one owner of partitions has yet to commit."""
+
+import itertools
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from kafka import TopicPartition
+
+from livefit.jit import Ints
+from livefit.models import Key
+from livefit.tables import printable
+from livefit_worker.batch import Batch
+from livefit_worker.decoding import JsonDecoder
+from livefit_worker.kafka import encoding, state
+from livefit_worker.kafka.definition import Definition
+from livefit_worker.kafka.topics import Names, Output
+from livefit_worker.kafka.transactions import Transactions
+from livefit_worker.kafka.unpack import Records
+from livefit_worker.pipeline import Pipeline
+from livefit_worker.settings import MESSAGE_KEY
+from livefit_worker.spans import NULL
+
+log = logging.getLogger(__name__)
+
+MAX_WARNINGS = 20
+
+
+class Ledger:
+    def __init__(
+        self,
+        definition: Definition,
+        names: Names,
+        outputs: dict[str, Output],
+        transactions: Transactions,
+    ) -> None:
+        self._topic, self._names, self._outputs = definition.topic, names, outputs
+        self._transactions = transactions
+        self._reads_message_key = MESSAGE_KEY in definition.model.labels
+        self._decoder = JsonDecoder(definition.model)
+        self._pipeline = Pipeline(definition.model)
+        self.models = self._pipeline.models
+        self.progress: dict[int, state.Progress] = {}
+        self._unsaved: dict[int, list[Ints]] = {}  # the slots that have learnt, by partition
+        self._unpublished: dict[Key, None] = {}  # longest wait first
+        self._warned: set[str] = set()
+
+    @property
+    def has_uncommitted(self) -> bool:
+        return bool(self._unsaved)
+
+    @property
+    def has_unpublished(self) -> bool:
+        return bool(self._unpublished)
+
+    def advance(self, partition: int, offset: int) -> None:
+        self.progress[partition].offset = offset
+        self._unsaved.setdefault(partition, [np.empty(0, np.int64)])
+
+    def handle(self, partition: int, records: Records) -> None:
+        self.advance(partition, records.next_offset)
+        progress = self.progress[partition]
+        is_tombstone = records.values.lengths == NULL
+        if is_tombstone.any():
+            progress.tombstones += int(is_tombstone.sum())
+            records = records.where(~is_tombstone)
+        if not len(records.offsets):
+            return
+
+        outcome = self._pipeline.step(self._decode(records), partition)
+        self._unsaved[partition].append(outcome.learnt)
+        progress.learnt += len(outcome.learnt)
+        progress.predictions += len(outcome.accepted)
+        progress.rejects += len(outcome.faults)
+
+        predictions = encoding.predictions(outcome, records, partition)
+        self._transactions.send(self._outputs[self._names.predictions], partition, *predictions)
+        if outcome.faults:
+            output = self._outputs[self._names.rejects]
+            rejects = encoding.rejects(
+                outcome.faults, records, self._topic, partition, output.max_batch_bytes
+            )
+            self._transactions.send(output, partition, *rejects)
+        self._warn_once(
+            f"{reason}: see {self._names.rejects}" for reason in outcome.faults.values()
+        )
+        if not progress.learnt:
+            self._warn_once(filter(None, [self._decoder.absent_field()]))
+
+    def mark_unpublished(self, keys: Iterable[Key]) -> None:
+        self._unpublished |= dict.fromkeys(keys)
+
+    def commit(self, generation: Any, publish: int = 0) -> None:
+        """Commit all that was handled, with the coefficients of up to `publish` models."""
+        for partition, learnt in self._unsaved.items():
+            slots = np.unique(np.concatenate(learnt))
+            snapshot = state.snapshot(self.models, partition, slots, self.progress[partition])
+            self._transactions.send(self._outputs[self._names.state], partition, *snapshot)
+            self.mark_unpublished(self.models.keys_of(slots))
+        self._unsaved.clear()
+
+        if keys := list(itertools.islice(self._unpublished, publish)):
+            documents = encoding.coefficients(self.models.fits(keys), self._names.pipeline)
+            self._transactions.send(self._outputs[self._names.coefficients], 0, *documents)
+            for key in keys:
+                del self._unpublished[key]
+
+        offsets = {TopicPartition(self._topic, p): done.offset for p, done in self.progress.items()}
+        self._transactions.commit(offsets, generation)
+
+    def _decode(self, records: Records) -> Batch:
+        batch = self._decoder.decode(records.values.to_list())
+        limit = encoding.MAX_MESSAGE_KEY_BYTES
+        for index in np.flatnonzero(records.keys.lengths > limit).tolist():
+            batch.faults[index] = f"the message key is longer than {limit:,} bytes"
+        batch.faults |= records.unreadable
+        if self._reads_message_key:
+            batch.columns[MESSAGE_KEY] = records.keys.to_list()
+        return batch
+
+    def _warn_once(self, messages: Iterable[str]) -> None:
+        for message in set(messages) - self._warned:
+            if len(self._warned) < MAX_WARNINGS:
+                self._warned.add(message)
+                log.warning("%s", printable(message))

@@ -1,0 +1,63 @@
+"""Reading partitions outside any consumer group."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from kafka import TopicPartition
+from kafka.errors import KafkaTimeoutError
+
+from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
+from livefit_worker.kafka.unpack import Records
+
+POLL_MS = 100
+MAX_STALL_S = 300
+"""Another producer's open transaction holds a reader back until it ends or times out."""
+
+
+class Reader:
+    """Reads from `starts`, or the beginning. It has caught up at the ends that it started with."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        partitions: list[TopicPartition],
+        starts: dict[int, int] | None = None,
+    ) -> None:
+        self._ends = cluster.offsets(partitions, LATEST)
+        self._positions = {
+            number: max(earliest, (starts or {}).get(number, 0))
+            for number, earliest in cluster.offsets(partitions, EARLIEST).items()
+        }
+        self._advanced = time.monotonic()
+        self._consumer = cluster.consumer(fetch_max_wait_ms=POLL_MS)
+        self._consumer.assign(partitions)
+        for partition in partitions:
+            self._consumer.seek(partition, self._positions[partition.partition])
+
+    @property
+    def caught_up(self) -> bool:
+        # By position, not by the last record: a log may end in a transaction marker.
+        return all(self._positions[number] >= end for number, end in self._ends.items())
+
+    def poll(self, timeout_ms: int = POLL_MS) -> Iterator[tuple[int, Records]]:
+        for partition, fetches in self._consumer.poll(timeout_ms).items():
+            self._advanced = time.monotonic()
+            for records in fetches:
+                self._positions[partition.partition] = records.next_offset
+                yield partition.partition, records
+        if not self.caught_up and time.monotonic() - self._advanced > MAX_STALL_S:
+            raise KafkaTimeoutError(f"nothing could be read for {MAX_STALL_S} s")
+
+    def to_end(self) -> Iterator[tuple[int, Records]]:
+        while not self.caught_up:
+            yield from self.poll()
+
+    def pause(self, partitions: Iterable[TopicPartition]) -> None:
+        self._consumer.pause(*partitions)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._consumer.close()

@@ -1,0 +1,71 @@
+"""Writing record batches and offsets in one Kafka transaction."""
+
+import time
+from collections import deque
+from typing import Any
+
+from kafka import OffsetAndMetadata, TopicPartition
+
+from livefit_worker.kafka import internals
+from livefit_worker.kafka.cluster import Cluster
+from livefit_worker.kafka.pack import pack
+from livefit_worker.kafka.topics import Output
+from livefit_worker.spans import Spans
+
+MAX_QUEUED_BATCHES = 64
+"""The producer's own queue has no limit."""
+
+
+class Transactions:
+    """After any error, close this and start again from the committed state.
+
+    Never abort and carry on: kafka-python would send the aborted offsets with the next commit.
+    """
+
+    def __init__(self, cluster: Cluster, transactional_id: str, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._deliveries: deque[internals.Delivery] = deque()
+        self._open = False
+        self._producer = cluster.producer(
+            transactional_id=transactional_id,
+            transaction_timeout_ms=round(timeout_s * 1000),
+            max_request_size=16 << 20,
+            retry_backoff_ms=5,  # back-to-back transactions wait this long for each other
+        )
+        try:
+            # This also settles whatever the last producer of the same id left open.
+            self._producer.init_transactions()
+        except BaseException:
+            self.close()
+            raise
+
+    def send(self, output: Output, partition: int, keys: Spans, values: Spans) -> None:
+        for batch in pack(keys, values, time.time_ns() // 1_000_000, output.max_batch_bytes):
+            self._begin()
+            self._confirm(leave=MAX_QUEUED_BATCHES - 1)
+            to = output.beside(partition)
+            self._deliveries.append(internals.Delivery(self._producer, to, batch))
+
+    def commit(self, offsets: dict[TopicPartition, int], generation: Any) -> None:
+        self._begin()
+        # 1. Every batch is in its log. kafka-python would commit without one that had failed. And
+        #    a successor must find all of a transaction that can still commit when it restores.
+        self._confirm(leave=0)
+        # 2. The offsets, which the broker refuses unless this worker still owns the partitions.
+        positions = {partition: OffsetAndMetadata(at, "", -1) for partition, at in offsets.items()}
+        internals.send_offsets(self._producer, positions, generation, self._timeout_s)
+        # 3. All of it becomes visible at once.
+        internals.commit_transaction(self._producer, self._timeout_s)
+        self._open = False
+
+    def close(self) -> None:
+        internals.drop(self._producer)
+
+    def _begin(self) -> None:
+        if not self._open:
+            self._producer.begin_transaction()
+            self._open = True
+
+    def _confirm(self, leave: int) -> None:
+        while len(self._deliveries) > leave:
+            self._deliveries.popleft().confirm(self._timeout_s)

@@ -1,0 +1,70 @@
+"""Many byte strings in one buffer, so that kernels can reach them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from livefit.jit import Bytes, Ints, inner_kernel, kernel, unsigned
+
+NULL = -1
+NEWLINE = ord("\n")
+
+
+class Spans(NamedTuple):
+    data: bytes
+    starts: Ints
+    lengths: Ints  # NULL marks an absent string, which Kafka tells from an empty one
+
+    @classmethod
+    def of(cls, items: Sequence[bytes | None]) -> Self:
+        lengths = np.array([NULL if item is None else len(item) for item in items], np.int64)
+        sizes = np.maximum(lengths, 0)
+        return cls(b"".join(filter(None, items)), sizes.cumsum() - sizes, lengths)
+
+    @classmethod
+    def of_lines(cls, data: bytes) -> Self:
+        """Each line of `data`, less its closing newline."""
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
+        starts = np.concatenate([[0], ends + 1])[:-1]
+        return cls(data, starts, ends - starts)
+
+    @property
+    def array(self) -> Bytes:
+        return np.frombuffer(self.data, np.uint8)
+
+    def item(self, index: int) -> bytes | None:
+        start, length = self.starts[index], self.lengths[index]
+        return None if length == NULL else self.data[start : start + length]
+
+    def take(self, selection: np.ndarray) -> Self:
+        return self._replace(starts=self.starts[selection], lengths=self.lengths[selection])
+
+    def to_list(self) -> list[bytes]:
+        """The strings, with an absent one as empty."""
+        data, ends = self.data, self.starts + np.maximum(self.lengths, 0)
+        return [data[a:b] for a, b in zip(self.starts.tolist(), ends.tolist(), strict=True)]
+
+    def joined(self) -> Bytes:
+        """The strings, each followed by a newline."""
+        return _join(self.array, self.starts, self.lengths)
+
+
+@inner_kernel
+def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, at: int) -> int:
+    """Returns where the copy ends."""
+    for i in range(length):
+        target[unsigned(at + i)] = source[unsigned(start + i)]
+    return at + max(length, 0)
+
+
+@kernel
+def _join(data: Bytes, starts: Ints, lengths: Ints) -> Bytes:
+    size = len(lengths)
+    for length in lengths:
+        size += max(length, 0)
+    joined, at = np.empty(size, np.uint8), 0
+    for i in range(len(starts)):
+        at = copy_bytes(data, starts[i], lengths[i], joined, at) + 1
+        joined[at - 1] = NEWLINE
+    return joined
