@@ -12,6 +12,7 @@ from livefit.solve import new_solution, rounding_share, solve
 from livefit.sums import position
 
 LEVEL = 0.95
+_TERM_FIELDS = tuple(Coefficient.model_fields)
 
 
 def fits(design: Design, keys: list[str | None], sums: Floats) -> list[Fit]:
@@ -31,23 +32,24 @@ def fits(design: Design, keys: list[str | None], sums: Floats) -> list[Fit]:
         estimates + margins,
     )
     figures = _finite_or_none(np.stack(columns, axis=2)).tolist()
-    formula, names = str(design.formula), design.names
+    shared = {"formula": str(design.formula), "target": design.names[-1]}
+    names, first = design.names[:-1], 0 if intercept else 1
+    rows = sums[:, 0, 0].tolist()
     return [
-        Fit(
-            key=key,
-            formula=formula,
-            target=names[-1],
-            n=n,
-            dof=dof,
-            r_squared=r_squared,
-            residual_sd=residual_sd,
-            terms=[
-                Coefficient(name=name, estimate=b, std_error=e, t=t, p_value=p, lower=lo, upper=up)
-                for name, (b, e, t, p, lo, up) in zip(names, terms, strict=False)
-            ][0 if intercept else 1 :],
+        Fit.model_validate(
+            {
+                "key": key,
+                "n": n,
+                "terms": [
+                    dict(zip(_TERM_FIELDS, (name, *term), strict=True))
+                    for name, term in zip(names[first:], terms[first:], strict=True)
+                ],
+                **dict(zip(("dof", "r_squared", "residual_sd"), summary, strict=True)),
+                **shared,
+            }
         )
-        for key, n, terms, (dof, r_squared, residual_sd) in zip(
-            keys, sums[:, 0, 0].tolist(), figures, _finite_or_none(summaries).tolist(), strict=True
+        for key, n, terms, summary in zip(
+            keys, rows, figures, _finite_or_none(summaries).tolist(), strict=True
         )
     ]
 

@@ -50,7 +50,7 @@ def _cache_folder(root: str, package: str) -> str:
 
     numba notices a change to a kernel's own file, but not to the kernels that it calls.
     """
-    folder = Path(sys.modules[package].__path__[0])
-    sources = (path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    folders = {Path(sys.modules[name].__path__[0]) for name in ("livefit", package)}
+    sources = map(Path.read_bytes, sorted(p for folder in folders for p in folder.rglob("*.py")))
     digest = hashlib.sha256(b"".join(source for source in sources if b"kernel\n" in source))
     return str(Path(root or platformdirs.user_cache_dir("livefit"), digest.hexdigest()[:16]))

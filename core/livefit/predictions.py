@@ -34,13 +34,11 @@ def as_prediction(results: Floats) -> Prediction:
     )
 
 
-def as_frame(results: Floats) -> pl.DataFrame:
+def as_columns(results: Floats) -> list[pl.Series]:
     """A kernel's results, with a column for each field of `Prediction`."""
     numbers = zip(Prediction._fields, results[:3], strict=False)
-    return pl.DataFrame(
-        [
-            *(pl.Series(name, values, nan_to_null=True) for name, values in numbers),
-            pl.Series("n", results[3].astype(int)),
-            _STATUS_COLUMN.gather(results[4].astype("u4")),
-        ]
-    )
+    return [
+        *(pl.Series(name, values, nan_to_null=True) for name, values in numbers),
+        pl.Series("n", results[3].astype(int)),
+        _STATUS_COLUMN.gather(results[4].astype("u4")),
+    ]

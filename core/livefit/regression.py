@@ -14,7 +14,7 @@ from livefit.errors import LivefitError, no_such_field
 from livefit.formula import parse
 from livefit.jit import Floats
 from livefit.models import Models
-from livefit.predictions import Prediction, as_frame, as_prediction
+from livefit.predictions import Prediction, as_columns, as_prediction
 from livefit.values import Faults, number, numbers
 
 Row = Mapping[str, Any]
@@ -62,11 +62,11 @@ class Regression:
         self._many(frame, learn=True)
 
     def predict_many(self, frame: Frame) -> pl.DataFrame:
-        return as_frame(self._many(frame, learn=False))
+        return pl.DataFrame(as_columns(self._many(frame, learn=False)))
 
     def predict_learn_many(self, frame: Frame) -> pl.DataFrame:
         """Predict each row from the rows before it, then learn it."""
-        return as_frame(self._many(frame, learn=True))
+        return pl.DataFrame(as_columns(self._many(frame, learn=True)))
 
     def fit(self) -> Fit:
         """Refit now. Print the result for a summary table."""

@@ -1,13 +1,18 @@
+import random
+
+import numpy as np
 import pytest
 
-from livefit_worker.decoding import JsonDecoder
+from livefit_worker.decoding import decoder
+from livefit_worker.decoding.decoder import JsonDecoder
 from livefit_worker.pipeline import Pipeline
 from livefit_worker.settings import ModelSettings
+from livefit_worker.spans import Spans
 
 
 def step(messages, **options):
     model = ModelSettings(formula="y ~ x", **options)
-    return Pipeline(model).step(JsonDecoder(model).decode(messages))
+    return Pipeline(model).step(JsonDecoder(model).decode(Spans.of(messages)))
 
 
 @pytest.mark.parametrize(
@@ -34,7 +39,7 @@ def test_keys_are_text():
     assert outcome.predictions["key"].to_list() == [
         "007",
         "7",
-        "7",
+        "7.0",
         "1.5",
         "true",
         str(2**70),
@@ -51,7 +56,7 @@ def test_keys_are_text():
         ('"\\ud800"', "k is not UTF-8 text"),
         (f'"{"k" * 1001}"', "k is longer than 1,000 bytes"),
         ("[" * 100_000 + "]" * 100_000, "the JSON is nested too deeply"),
-        ("9" * 5000, "not valid JSON"),
+        ("9" * 5000, "k is longer than 1,000 bytes"),
     ],
     ids=lambda text: text[:20],
 )
@@ -65,3 +70,55 @@ def test_a_bad_key_costs_only_its_message(key, reason):
 def test_a_field_can_be_both_feature_and_id():
     outcome = step([b'{"x": 1, "y": 1}', b'{"x": 2, "y": 2}', b'{"x": 3}'], id="x")
     assert outcome.predictions.select("id", "prediction").row(2) == ("3", 3)
+
+
+def decode(messages):
+    return JsonDecoder(ModelSettings(formula="y ~ x", id="k")).decode(Spans.of(messages))
+
+
+def test_every_number_is_the_float_that_python_reads():
+    chance = random.Random(0)
+    texts = ["0", "-0", "0e999", "1e-400", "9007199254740993", "1e23", "8.41e21", "1E+2", "1" * 30]
+    texts += [str(2**power + 2 ** (power - 53)) for power in range(53, 60)]  # ties
+    texts += [f"{2**power + 1}.5" for power in range(50, 54)] + ["1e" + "9" * 30]
+    for _ in range(30_000):
+        value = chance.gauss(0, 1) * 10.0 ** chance.randint(-130, 130)
+        texts += [repr(value), f"{value:.{chance.randint(0, 20)}e}"]
+        texts += [f"{chance.gauss(0, 1e3):.{chance.randint(0, 18)}f}"]
+    batch = decode([f'{{"x":{text},"y":"{text}"}}'.encode() for text in texts])
+    expected = np.array(list(map(float, texts))).tobytes()
+    assert batch.columns["x"].tobytes() == batch.columns["y"].tobytes() == expected
+
+
+PLAIN = [
+    b'{"x":1.5e3,"y":"-2","k":"a\xc3\xa9"}',
+    b' { "k" : 7 , "n" : [ 1, {"x": 9, "e": {}}, [], null, "\\u00e9\\n" ] ,\n"x":true, "y":null } ',
+    b'{"y":0.25,"x":1,"x":false,"k":null,"xx":-0.0}',
+    b"{}",
+]
+
+
+def test_plain_messages_need_no_python(monkeypatch):
+    monkeypatch.delattr(JsonDecoder, "_read")
+    assert decode(PLAIN).columns["k"].to_list() == ["aé", "7", None, None]
+
+
+def test_the_kernel_agrees_with_the_json_module_on_mangled_messages(monkeypatch):
+    chance, messages = random.Random(0), []
+    for _ in range(30_000):
+        message = bytearray(chance.choice(PLAIN))
+        for _ in range(chance.randint(1, 2)):
+            at = chance.randrange(len(message) + 1)
+            noise = chance.choices(b'{}[]",:\\ \n01-+.eEuxyk\x00\xff', k=chance.randint(0, 2))
+            message[at : at + chance.randint(0, 2)] = noise
+        messages.append(bytes(message))
+    quick = decode(messages)
+    monkeypatch.setattr(decoder, "extract", lambda *_: np.zeros(len(messages), bool))
+    slow = decode(messages)
+
+    assert quick.faults == slow.faults
+    good = np.delete(np.arange(len(messages)), list(slow.faults))
+    assert len(good) > 3_000
+    assert quick.columns["k"][good].to_list() == slow.columns["k"][good].to_list()
+    for field in "xy":
+        np.testing.assert_array_equal(quick.columns[field][good], slow.columns[field][good])

@@ -1,7 +1,8 @@
 """The schemas of what livefit publishes, beside the model document (`livefit.documents.Fit`)."""
 
 import base64
-from typing import Literal, Self
+import sys
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -39,20 +40,25 @@ class Reject(Origin):
     truncated: bool
 
     @classmethod
-    def of(cls, record: bytes, reason: str, keep: int | None = None, **origin: int | str) -> Self:
-        kept = record[:keep]
-        try:
-            text = {"original": kept.decode(), "encoding": "utf-8"}
-        except UnicodeError:
-            text = {"original": base64.b64encode(kept).decode(), "encoding": "base64"}
-        size = {"size": len(record), "truncated": len(kept) < len(record)}
-        return cls.model_validate({"reason": reason, **text, **size, **origin})
+    def encode(
+        cls, record: bytes, reason: str, origin: dict[str, Any], max_bytes: int = sys.maxsize
+    ) -> bytes:
+        """As JSON, with as much of the record as fits."""
+        kept = record[:max_bytes]
+        while True:
+            try:
+                text = {"original": kept.decode(), "encoding": "utf-8"}
+            except UnicodeError:
+                text = {"original": base64.b64encode(kept).decode(), "encoding": "base64"}
+            size = {"size": len(record), "truncated": len(kept) < len(record)}
+            reject = cls.model_validate({"reason": reason, **text, **size, **origin})
+            encoded = reject.model_dump_json(exclude_none=True).encode()
+            if len(encoded) <= max_bytes or not kept:
+                return encoded
+            kept = kept[: len(kept) // 2]
 
     @property
     def original_bytes(self) -> bytes:
         return (
             self.original.encode() if self.encoding == "utf-8" else base64.b64decode(self.original)
         )
-
-    def to_json(self) -> bytes:
-        return self.model_dump_json(exclude_none=True).encode()

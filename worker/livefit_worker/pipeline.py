@@ -8,7 +8,7 @@ import polars as pl
 from livefit.formula import parse
 from livefit.jit import Ints
 from livefit.models import Models
-from livefit.predictions import MISSING_FEATURE, as_frame
+from livefit.predictions import MISSING_FEATURE, as_columns
 from livefit.values import Faults, numbers
 from livefit_worker.batch import Batch
 from livefit_worker.labels import labels
@@ -53,12 +53,13 @@ class Pipeline:
         results = self.models.predict_learn(slots, rows)
 
         actual = rows[:, 0, -1]
-        predictions = as_frame(results).select(
-            (pl.lit(None, pl.String) if key is None else texts[key]).alias("key"),
-            *([] if id_ is None else [texts[id_].alias("id")]),
-            *("prediction", "lower", "upper"),
-            pl.Series("actual", actual, nan_to_null=True),
-            *("n", "status"),
+        keys = (
+            pl.Series([None], dtype=pl.String).new_from_index(0, len(rows))
+            if key is None
+            else texts[key]
         )
+        ids = [] if id_ is None else [texts[id_].alias("id")]
+        columns = [keys.alias("key"), *ids, *as_columns(results)]
+        columns.insert(-2, pl.Series("actual", actual, nan_to_null=True))
         learnt = slots[~np.isnan(actual) & (results[-1] != MISSING_FEATURE)]
-        return Outcome(accepted, predictions, learnt, faults)
+        return Outcome(accepted, pl.DataFrame(columns), learnt, faults)

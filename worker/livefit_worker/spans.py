@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow
 
 from livefit.jit import Bytes, Ints, inner_kernel, kernel, unsigned
 
@@ -24,7 +25,7 @@ class Spans(NamedTuple):
 
     @classmethod
     def of_lines(cls, data: bytes) -> Self:
-        """Each line of `data`, less its closing newline."""
+        """Each line of `data`, less its closing newline, without which it does not count."""
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
         starts = np.concatenate([[0], ends + 1])[:-1]
         return cls(data, starts, ends - starts)
@@ -33,11 +34,16 @@ class Spans(NamedTuple):
     def array(self) -> Bytes:
         return np.frombuffer(self.data, np.uint8)
 
+    @property
+    def parts(self) -> tuple[Bytes, Ints, Ints]:
+        """As kernels take them."""
+        return self.array, np.ascontiguousarray(self.starts), np.ascontiguousarray(self.lengths)
+
     def item(self, index: int) -> bytes | None:
         start, length = self.starts[index], self.lengths[index]
         return None if length == NULL else self.data[start : start + length]
 
-    def take(self, selection: np.ndarray) -> Self:
+    def take(self, selection: np.ndarray | slice) -> Self:
         return self._replace(starts=self.starts[selection], lengths=self.lengths[selection])
 
     def to_list(self) -> list[bytes]:
@@ -45,9 +51,17 @@ class Spans(NamedTuple):
         data, ends = self.data, self.starts + np.maximum(self.lengths, 0)
         return [data[a:b] for a, b in zip(self.starts.tolist(), ends.tolist(), strict=True)]
 
-    def joined(self) -> Bytes:
+    def to_arrow(self) -> pyarrow.Array:
+        data, ends = _gather(*self.parts, 0)
+        present = np.packbits(self.lengths != NULL, bitorder="little")
+        buffers = [pyarrow.py_buffer(array) for array in (present, ends, data)]
+        return pyarrow.Array.from_buffers(pyarrow.large_binary(), len(self.starts), buffers)
+
+    def to_lines(self) -> Bytes:
         """The strings, each followed by a newline."""
-        return _join(self.array, self.starts, self.lengths)
+        data, ends = _gather(*self.parts, 1)
+        data[ends[1:] - 1] = NEWLINE
+        return data
 
 
 @inner_kernel
@@ -59,12 +73,12 @@ def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, at: int) -
 
 
 @kernel
-def _join(data: Bytes, starts: Ints, lengths: Ints) -> Bytes:
-    size = len(lengths)
-    for length in lengths:
-        size += max(length, 0)
-    joined, at = np.empty(size, np.uint8), 0
+def _gather(data: Bytes, starts: Ints, lengths: Ints, gap: int) -> tuple[Bytes, Ints]:
+    """The strings end to end, with a gap after each; and their ends, after a leading 0."""
+    ends = np.zeros(len(starts) + 1, np.int64)
     for i in range(len(starts)):
-        at = copy_bytes(data, starts[i], lengths[i], joined, at) + 1
-        joined[at - 1] = NEWLINE
-    return joined
+        ends[i + 1] = ends[i] + max(lengths[i], 0) + gap
+    gathered = np.empty(ends[-1], np.uint8)
+    for i in range(len(starts)):
+        copy_bytes(data, starts[i], lengths[i], gathered, ends[i])
+    return gathered, ends

@@ -1,11 +1,13 @@
 """Parsing the command line, and turning errors into exit codes."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
 import sys
 from importlib import metadata
+from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from livefit.errors import LivefitError
@@ -50,6 +52,17 @@ def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     return name, vars(commands.choices[name].parse_intermixed_args(arguments[1:]))
 
 
+def _load(command: str) -> ModuleType:
+    """Import a command's module, sparing the collector the libraries' many lasting objects."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    gc.disable()
+    try:
+        return importlib.import_module(f"livefit_worker.cli.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(arguments: list[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
@@ -59,7 +72,7 @@ def main(arguments: list[str] | None = None) -> int:
         name, flags = _parse(sys.argv[1:] if arguments is None else arguments)
         known = [command.settings for command in COMMANDS.values()]
         chosen = read_settings(COMMANDS[name].settings, flags, known)
-        importlib.import_module(f"livefit_worker.cli.{name}").main(chosen)
+        _load(name).main(chosen)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -41,7 +41,7 @@ class CsvSource:
         ragged = np.flatnonzero(widths != self._width).tolist()
         faults = {i: f"the header has {self._width} fields, the row {widths[i]}" for i in ragged}
         whole = widths == self._width
-        table = self._read(rows.take(whole).joined())
+        table = self._read(rows.take(whole).to_lines())
         if len(table) != whole.sum():
             raise AssertionError(f"found {whole.sum()} rows, and parsed {len(table)}")
         if ragged:
@@ -88,7 +88,7 @@ def _find_rows(data: Bytes, separator: int) -> tuple[Ints, int]:
             blank = False
         elif byte == separator:
             fields, may_open = fields + 1, True
-        elif byte == LF or byte == CR:  # noqa: SIM109
+        elif byte == LF or byte == CR:
             if not blank:
                 rows[count, 0], rows[count, 1], rows[count, 2] = start, at - start, fields
                 count += 1

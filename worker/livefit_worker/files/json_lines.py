@@ -6,31 +6,35 @@ from collections.abc import Iterator
 
 from livefit.formula import parse
 from livefit_worker.batch import Batch
-from livefit_worker.decoding import SAMPLE_SIZE, JsonDecoder, usual_fields
-from livefit_worker.files.blocks import blocks
+from livefit_worker.decoding.decoder import SAMPLE_SIZE, JsonDecoder, usual_fields
+from livefit_worker.files.blocks import MAX_ROW_BYTES, blocks
 from livefit_worker.settings import ModelSettings
+from livefit_worker.spans import Spans
 
 
 class JsonLinesSource:
     def __init__(self, stream: io.BufferedReader, model: ModelSettings) -> None:
-        self._blocks = filter(None, blocks(stream, _split))
-        self._first: list[bytes] = []
+        head = []
         if parse(model.formula).has_dot:
-            for lines in self._blocks:
-                self._first += lines
-                if len(self._first) >= SAMPLE_SIZE:
-                    break
-            model = model.resolved(usual_fields(self._first[:SAMPLE_SIZE]))
+            head = list(itertools.islice(filter(bytes.strip, _lines(stream)), SAMPLE_SIZE))
+            model = model.resolved(usual_fields(head))
         self.model = model
+        self._blocks = blocks(stream, _split, b"".join(head))
         self._decoder = JsonDecoder(model)
 
     def batches(self) -> Iterator[Batch]:
-        return map(self._decoder.decode, filter(None, itertools.chain([self._first], self._blocks)))
+        return (self._decoder.decode(lines) for lines in self._blocks if len(lines.starts))
 
     def absent_field(self) -> str | None:
         return self._decoder.absent_field()
 
 
-def _split(data: bytes) -> tuple[list[bytes], bytes]:
-    *lines, rest = data.split(b"\n")
-    return list(filter(bytes.strip, lines)), rest
+def _lines(stream: io.BufferedReader) -> Iterator[bytes]:
+    return iter(lambda: stream.readline(MAX_ROW_BYTES), b"")
+
+
+def _split(data: bytes) -> tuple[Spans, bytes]:
+    lines = Spans.of_lines(data)
+    filled = lines.array[lines.starts] > ord(" ")
+    filled[~filled] = [bool(line.strip()) for line in lines.take(~filled).to_list()]
+    return lines.take(filled), data[data.rfind(b"\n") + 1 :]

@@ -5,8 +5,11 @@ import itertools
 from collections.abc import Callable
 from pathlib import Path
 
+import polars as pl
+
 from livefit.errors import LivefitError
 from livefit.models import Models
+from livefit_worker.background import Background
 from livefit_worker.files.sinks import open_sink
 from livefit_worker.files.source import open_source
 from livefit_worker.messages import Reject
@@ -24,17 +27,20 @@ def replay(
         source = stack.enter_context(open_source(settings.file, settings))
         write = stack.enter_context(open_sink(settings.out))
         rejects = settings.rejects and stack.enter_context(settings.rejects.open("wb"))
+        writer = stack.enter_context(contextlib.closing(Background()))
         pipeline = Pipeline(source.model)
         for batch in source.batches():
             outcome = pipeline.step(batch)
             first_row = tally.read + 1
-            write(outcome.predictions.with_columns(row=outcome.accepted + first_row))
+            rows = pl.Series("row", outcome.accepted + first_row)
+            writer.start(write, outcome.predictions.hstack([rows]))
             if rejects:
                 for index, reason in outcome.faults.items():
-                    reject = Reject.of(batch.original(index), reason, row=first_row + index)
-                    rejects.write(reject.to_json() + b"\n")
+                    origin = {"row": first_row + index}
+                    rejects.write(Reject.encode(batch.original(index), reason, origin) + b"\n")
             tally.add(outcome)
             on_progress(tally)
+        writer.wait()
     if not tally.learnt:
         reason = source.absent_field() or tally.why_nothing_was_learnt()
         raise LivefitError(f"nothing was learnt: {reason}")

@@ -13,7 +13,7 @@ from livefit_worker.kafka.internals import batch_consumer
 
 CONNECT_TIMEOUT_MS = 5_000
 REQUEST_TIMEOUT_MS = 10_000
-FETCH_BYTES_PER_PARTITION = 1 << 20
+FETCH_BYTES_PER_PARTITION = 4 << 20
 FETCH_BYTES = 16 << 20
 
 EARLIEST, LATEST = OffsetSpec.EARLIEST, OffsetSpec.LATEST
@@ -28,6 +28,8 @@ class Cluster:
             "bootstrap_timeout_ms": CONNECT_TIMEOUT_MS,
             "request_timeout_ms": REQUEST_TIMEOUT_MS,
             "reconnect_backoff_max_ms": 1_000,
+            # Waited for metadata several times at each start, and between transactions.
+            "retry_backoff_ms": 10,
         }
         try:
             self.admin = KafkaAdminClient(**self._config)

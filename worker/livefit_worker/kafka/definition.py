@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from livefit.envelope import seal
 from livefit.errors import LivefitError
 from livefit.formula import parse
-from livefit_worker.decoding import SAMPLE_SIZE, usual_fields
+from livefit_worker.decoding.decoder import sample, usual_fields
 from livefit_worker.kafka import state
 from livefit_worker.kafka.cluster import LATEST, REQUEST_TIMEOUT_MS, Cluster
 from livefit_worker.kafka.reading import Reader
@@ -89,8 +89,8 @@ def _first_fields(
     log.info("reading the first messages of %s to spell out `.`", settings.topic)
     with Reader(cluster, cluster.partitions(settings.topic), starts) as reader:
         while not stop.is_set():
-            messages = [m for _, records in reader.poll() for m in records.values.to_list()]
-            if fields := usual_fields(messages[:SAMPLE_SIZE]):
+            messages = [m for _, records in reader.poll() for m in sample(records.values)]
+            if fields := usual_fields(messages):
                 return fields
             if settings.until_end and reader.caught_up:
                 raise LivefitError(f"{settings.topic} has no JSON object to tell what `.` means")

@@ -6,20 +6,19 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from kafka import TopicPartition
 
 from livefit.jit import Ints
 from livefit.models import Key
 from livefit.tables import printable
 from livefit_worker.batch import Batch
-from livefit_worker.decoding import JsonDecoder
-from livefit_worker.kafka import encoding, state
-from livefit_worker.kafka.definition import Definition
-from livefit_worker.kafka.topics import Names, Output
-from livefit_worker.kafka.transactions import Transactions
+from livefit_worker.decoding.decoder import JsonDecoder
+from livefit_worker.kafka import state
+from livefit_worker.kafka.outbox import MAX_MESSAGE_KEY_BYTES, Outbox
+from livefit_worker.kafka.topics import Names
 from livefit_worker.kafka.unpack import Records
+from livefit_worker.labels import text_column
 from livefit_worker.pipeline import Pipeline
-from livefit_worker.settings import MESSAGE_KEY
+from livefit_worker.settings import MESSAGE_KEY, ModelSettings
 from livefit_worker.spans import NULL
 
 log = logging.getLogger(__name__)
@@ -28,18 +27,11 @@ MAX_WARNINGS = 20
 
 
 class Ledger:
-    def __init__(
-        self,
-        definition: Definition,
-        names: Names,
-        outputs: dict[str, Output],
-        transactions: Transactions,
-    ) -> None:
-        self._topic, self._names, self._outputs = definition.topic, names, outputs
-        self._transactions = transactions
-        self._reads_message_key = MESSAGE_KEY in definition.model.labels
-        self._decoder = JsonDecoder(definition.model)
-        self._pipeline = Pipeline(definition.model)
+    def __init__(self, model: ModelSettings, names: Names, outbox: Outbox) -> None:
+        self._names, self._outbox = names, outbox
+        self._reads_message_key = MESSAGE_KEY in model.labels
+        self._decoder = JsonDecoder(model)
+        self._pipeline = Pipeline(model)
         self.models = self._pipeline.models
         self.progress: dict[int, state.Progress] = {}
         self._unsaved: dict[int, list[Ints]] = {}  # the slots that have learnt, by partition
@@ -74,14 +66,7 @@ class Ledger:
         progress.predictions += len(outcome.accepted)
         progress.rejects += len(outcome.faults)
 
-        predictions = encoding.predictions(outcome, records, partition)
-        self._transactions.send(self._outputs[self._names.predictions], partition, *predictions)
-        if outcome.faults:
-            output = self._outputs[self._names.rejects]
-            rejects = encoding.rejects(
-                outcome.faults, records, self._topic, partition, output.max_batch_bytes
-            )
-            self._transactions.send(output, partition, *rejects)
+        self._outbox.send_outcome(outcome, records, partition)
         self._warn_once(
             f"{reason}: see {self._names.rejects}" for reason in outcome.faults.values()
         )
@@ -96,27 +81,25 @@ class Ledger:
         for partition, learnt in self._unsaved.items():
             slots = np.unique(np.concatenate(learnt))
             snapshot = state.snapshot(self.models, partition, slots, self.progress[partition])
-            self._transactions.send(self._outputs[self._names.state], partition, *snapshot)
+            self._outbox.send_state(partition, *snapshot)
             self.mark_unpublished(self.models.keys_of(slots))
         self._unsaved.clear()
 
         if keys := list(itertools.islice(self._unpublished, publish)):
-            documents = encoding.coefficients(self.models.fits(keys), self._names.pipeline)
-            self._transactions.send(self._outputs[self._names.coefficients], 0, *documents)
+            self._outbox.send_coefficients(self.models.fits(keys))
             for key in keys:
                 del self._unpublished[key]
 
-        offsets = {TopicPartition(self._topic, p): done.offset for p, done in self.progress.items()}
-        self._transactions.commit(offsets, generation)
+        self._outbox.commit({p: done.offset for p, done in self.progress.items()}, generation)
 
     def _decode(self, records: Records) -> Batch:
-        batch = self._decoder.decode(records.values.to_list())
-        limit = encoding.MAX_MESSAGE_KEY_BYTES
+        batch = self._decoder.decode(records.values)
+        limit = MAX_MESSAGE_KEY_BYTES
         for index in np.flatnonzero(records.keys.lengths > limit).tolist():
             batch.faults[index] = f"the message key is longer than {limit:,} bytes"
         batch.faults |= records.unreadable
         if self._reads_message_key:
-            batch.columns[MESSAGE_KEY] = records.keys.to_list()
+            batch.columns[MESSAGE_KEY] = text_column(MESSAGE_KEY, records.keys, batch.faults)
         return batch
 
     def _warn_once(self, messages: Iterable[str]) -> None:

@@ -56,16 +56,12 @@ def pack(keys: Spans, values: Spans, timestamp_ms: int, max_bytes: int) -> Itera
     done = 0
     while done < len(values.starts):
         buffer = np.empty(max_bytes, np.uint8)
-        count, size = _fill(buffer, _column(keys, done), _column(values, done))
+        rest = slice(done, None)
+        count, size = _fill(buffer, keys.take(rest).parts, values.take(rest).parts)
         if not count:
             raise LivefitError(f"a message exceeds its topic's max.message.bytes ({max_bytes:,})")
         yield PackedBatch(buffer[:size], count, timestamp_ms)
         done += count
-
-
-def _column(spans: Spans, first: int) -> Column:
-    starts, lengths = map(np.ascontiguousarray, (spans.starts[first:], spans.lengths[first:]))
-    return spans.array, starts, lengths
 
 
 @kernel

@@ -10,10 +10,10 @@ from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
 from livefit_worker.kafka.definition import Definition
 from livefit_worker.kafka.ledger import Ledger
 from livefit_worker.kafka.membership import Assignment, Membership
+from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.state import Progress, Restorer, describe
 from livefit_worker.kafka.topics import Names, Output, input_partitions
-from livefit_worker.kafka.transactions import Transactions
 from livefit_worker.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -44,11 +44,9 @@ class Job:
 class Tenure:
     """It starts from empty memory, and ends at the first rebalance or error."""
 
-    def __init__(
-        self, job: Job, assignment: Assignment, transactions: Transactions, state: Reader
-    ) -> None:
+    def __init__(self, job: Job, assignment: Assignment, outbox: Outbox, state: Reader) -> None:
         self._job, self._assignment, self._state = job, assignment, state
-        self._ledger = Ledger(job.definition, job.names, job.outputs, transactions)
+        self._ledger = Ledger(job.definition.model, job.names, outbox)
         self._restorer = Restorer(self._ledger.models)
         self._others = job.ends.keys() - assignment.partitions
 

@@ -30,7 +30,6 @@ class Transactions:
             transactional_id=transactional_id,
             transaction_timeout_ms=round(timeout_s * 1000),
             max_request_size=16 << 20,
-            retry_backoff_ms=5,  # back-to-back transactions wait this long for each other
         )
         try:
             # This also settles whatever the last producer of the same id left open.

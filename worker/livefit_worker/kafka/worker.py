@@ -11,6 +11,7 @@ from kafka import errors
 from livefit_worker.kafka.cluster import LATEST, connect
 from livefit_worker.kafka.definition import agree_on_definition
 from livefit_worker.kafka.membership import Membership
+from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.tenure import Job, Tenure
 from livefit_worker.kafka.topics import Names, input_partitions, prepare_outputs
@@ -58,6 +59,7 @@ def _serve(job: Job, transactional_id: str) -> bool:
         return False
     job.group.pause()
     transactions = Transactions(job.cluster, transactional_id, job.settings.failover_s)
+    outbox = Outbox(job.settings.topic, job.names, job.outputs, transactions)
     state_partitions = job.outputs[job.names.state].partitions
-    with contextlib.closing(transactions), Reader(job.cluster, state_partitions) as state:
-        return Tenure(job, assignment, transactions, state).serve()
+    with contextlib.closing(outbox), Reader(job.cluster, state_partitions) as state:
+        return Tenure(job, assignment, outbox, state).serve()
