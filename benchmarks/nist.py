@@ -11,7 +11,7 @@ import polars as pl
 import statsmodels.api as sm
 
 from livefit import Regression
-from livefit.tables import table
+from livefit.reports.tables import table
 
 PROBLEMS = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
 PROBLEMS += [f"Wampler{i}" for i in range(1, 6)]

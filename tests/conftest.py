@@ -96,3 +96,9 @@ def livefit(capsys):
         return Finished(main(list(map(str, arguments))), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def show(livefit, stream):
+    """The documents that `livefit show` prints for the test's pipeline."""
+    return lambda *flags: livefit("show", *stream.flags, "--json", *flags).json

@@ -18,13 +18,14 @@ Ints = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+signed = cast(Callable[[int], int], np.int64)
 unsigned = cast(Callable[[int], int], np.uint64)
 """Marks an index as not negative, which spares a hot loop the test for counting from the end."""
 
 
 def kernel(function: Function) -> Function:
     """Compile on first call and cache on disk. A kernel releases the GIL and checks no bounds."""
-    return _compile(function)
+    return _compile(function, _nrt=True)
 
 
 def inner_kernel(function: Function) -> Function:

@@ -1,21 +1,31 @@
-"""Many models of one formula, in contiguous arrays."""
+"""Many models of one formula: the step from a batch of fields to predictions."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit import inference, learning
-from livefit.design import Design
-from livefit.documents import Fit
 from livefit.errors import LivefitError
-from livefit.factor import factor_size
-from livefit.formula import Formula
 from livefit.jit import Floats, Ints
-from livefit.shards import Shards, merge_into, rederive_stale, totals
-from livefit.student import quantile_series
+from livefit.learning import saving
+from livefit.learning.loop import predict_learn
+from livefit.learning.routing import Router
+from livefit.learning.store import NOBODY, Key, Store
+from livefit.options import Options
+from livefit.reports import inference, predictions
+from livefit.reports.documents import Fit
+from livefit.terms import lags
+from livefit.terms.design import Design
+from livefit.terms.values import Faults
 
-Key = str | None
+
+class Step(NamedTuple):
+    """Every row of a batch is either accepted, with one result, or a fault."""
+
+    accepted: Ints
+    results: Floats  # see livefit.reports.predictions
+    faults: Faults
 
 
 class Models:
@@ -24,103 +34,83 @@ class Models:
     A row is learnt into its own shard, and predicted from the whole model.
     """
 
-    def __init__(self, formula: Formula) -> None:
-        self.design = Design(formula)
-        self._width = width = len(self.design.names)
-        self._intercept = formula.intercept
-        self._series = quantile_series(inference.LEVEL)
-        self._shards = Shards(
-            np.zeros((1, 2, width * (width + 1) // 2)),
-            np.zeros((1, factor_size(width))),
-            np.zeros(1, np.int64),
-            np.zeros(1, np.int64),
-        )
-        self._slots: dict[int, dict[Key, int]] = defaultdict(dict)
-        self._leaders: dict[Key, int] = {}
-        self._keys: list[Key] = []
+    def __init__(self, options: Options) -> None:
+        if options.needs_time and not options.time:
+            raise LivefitError("a span of time needs the rows' times: name their field with --time")
+        self.options, self.design = options, Design(options)
+        self.store = Store(options, self.design.layout)
+        self.router = Router(options, self.design.inputs, self.store)
+        self._lags = lags.lag_table(self.design.inputs.sources)
 
-    def slots(self, keys: Sequence[Key], partition: int = 0) -> Ints:
-        """The slots of these keys' shards, made where they are new."""
-        known = self._slots[partition]
-        try:
-            return np.fromiter(map(known.__getitem__, keys), np.int64, len(keys))
-        except KeyError:
-            known |= {key: self._add(key) for key in dict.fromkeys(keys) if key not in known}
-            return self.slots(keys, partition)
+    def step(
+        self,
+        columns: Mapping[str, Any],
+        count: int,
+        faults: Faults,
+        keys: list[Key] | None = None,
+        partition: int = 0,
+        learn: bool = True,
+    ) -> Step:
+        """Predict each row that is not among the `faults`, then learn it."""
+        faults = dict(faults)
+        values, texts = self.design.inputs.read(columns, count, faults)
+        rows, results = np.arange(count), np.empty((predictions.SIZE, count))
+        if faults:
+            rows = np.delete(rows, list(faults))
+            values, keys = values[:, rows], keys and [keys[row] for row in rows.tolist()]
+        saved_histories = None if learn else self.store.shards.histories.copy()
+        done = 0
+        for start, end, tick in self.router.chunks(values, partition):
+            chunk = np.ascontiguousarray(values[:, start:end])
+            slots, refused = self.router.slots(chunk, keys and keys[start:end], partition, tick)
+            found, bad = self.advance(chunk, texts, slots, learn, refused)
+            results[:, done : (done := done + found.shape[1])] = found
+            faults |= {int(rows[start + row]): reason for row, reason in bad.items()}
+        if saved_histories is not None:
+            self.store.shards.histories[:] = saved_histories
+        accepted = np.delete(np.arange(count), list(faults)) if faults else rows
+        return Step(accepted, results[:, :done], dict(sorted(faults.items())))
 
-    def predict_learn(self, slots: Ints, rows: Floats, learn: bool = True) -> Floats:
-        """Predict each row of `Design.rows`, then learn it. See `livefit.predictions`."""
-        return learning.predict_learn(
-            self._shards, slots, rows, self._intercept, self._series, learn
-        )
+    def advance(
+        self, values: Floats, texts: list[str], slots: Ints, learn: bool, faults: Faults
+    ) -> tuple[Floats, Faults]:
+        """The rest of a step, from values (`Inputs.read`) that have their slots."""
+        store = self.store
+        if len(self._lags):
+            lags.shift(values, self._lags, slots, store.shards.histories)
+            store.shards.desks["changed"][slots] = True
+        if faults:
+            values[:, list(faults)] = np.nan
+        rows, bad = self.design.rows(values, texts, learn)
+        store.adopt(self.design.layout)
+        if faults := bad | faults:
+            rows, slots = np.delete(rows, list(faults), 0), np.delete(slots, list(faults))
+        if self.options.window and learn:
+            store.make_room(*np.unique(slots[slots != NOBODY], return_counts=True))
+        results = np.empty((predictions.SIZE, len(rows)))
+        predict_learn(store.shards, store.rules, slots, rows, learn, results)
+        return results, faults
 
     def keys(self, partition: int | None = None) -> list[Key]:
         """The keys that have learnt a row, from one partition or any, in order of arrival."""
-        slots = np.arange(len(self._keys)) if partition is None else self._slots_in(partition)
-        learnt = slots[self._shards.sums[slots, 0, 0] > 0]
-        return self.keys_of(np.unique(self._shards.leader[learnt]))
-
-    def keys_of(self, slots: Ints) -> list[Key]:
-        return [self._keys[slot] for slot in slots.tolist()]
+        store = self.store
+        slots = store.leaders if partition is None else store.slots[partition]
+        has_learnt = store.shards.books["whole"]["learnt"][store.shards.desks["leader"]] > 0
+        return list(itertools.compress(slots, has_learnt[list(slots.values())]))
 
     def has_shard(self, key: Key, partition: int) -> bool:
-        return key in self._slots[partition]
+        return key in self.store.slots[partition]
 
     def rows_learnt(self, partition: int) -> int:
-        return int(self._shards.sums[self._slots_in(partition), 0, 0].sum())
+        return int(self.store.shards.books["own"]["learnt"][self.store.slots_in(partition)].sum())
 
     def fits(self, keys: Iterable[Key], with_sums: bool = False) -> list[Fit]:
         """Refit now."""
-        keys = list(keys)
-        sums = totals(self._shards, np.array([self._leaders[key] for key in keys], np.int64))
-        fits = inference.fits(self.design, keys, sums)
-        if with_sums:
-            for fit, total in zip(fits, sums, strict=True):
-                fit.sums = inference.named_sums(self.design, total)
-        return fits
+        return inference.fits(self.store, self.options, list(keys), with_sums)
 
-    def save(self, slots: Ints) -> dict[Key, bytes]:
-        """Shards as bytes. The factor goes too, so that predictions resume bit for bit."""
-        sums, factors, leader, _ = self._shards
-        flat_sums = sums.reshape(len(sums), -1)
-        states = np.hstack([flat_sums[slots], factors[leader[slots]]]).astype("<f8", copy=False)
-        return dict(zip(self.keys_of(slots), map(np.ndarray.tobytes, states), strict=True))
+    def take_changes(self, partition: int) -> saving.Changes:
+        """The saved parts that have changed since the last call."""
+        return self.router.removals.pop(partition, {}) | saving.take_changes(self.store, partition)
 
-    def load(self, saved: Mapping[Key, bytes], partition: int = 0) -> None:
-        """Replace a partition's shards by saved ones."""
-        slots = self.slots(list(saved), partition)
-        sums, factors, leader, _ = self._shards
-        sums_size, size = sums[0].size, sums[0].size + factors[0].size
-        if any(len(state) != 8 * size for state in saved.values()):
-            raise LivefitError(f"the saved data is not a model of {self.design.formula}")
-        states = np.frombuffer(b"".join(saved.values()), "<f8").reshape(-1, size)
-        sums.reshape(len(sums), -1)[slots] = states[:, :sums_size]
-        factors[leader[slots]] = states[:, sums_size:]
-        rederive_stale(self._shards, slots, self._width, self._intercept)
-
-    def absorb(self, other: "Models") -> None:
-        """Add the rows that `other` has learnt to partition 0."""
-        theirs = totals(other._shards, np.array(list(other._leaders.values()), np.int64))
-        slots = self.slots(list(other._leaders))
-        merge_into(self._shards, slots, theirs)
-        rederive_stale(self._shards, slots, self._width, self._intercept)
-
-    def _slots_in(self, partition: int) -> Ints:
-        return np.fromiter(self._slots[partition].values(), np.int64)
-
-    def _add(self, key: Key) -> int:
-        slot = len(self._keys)
-        if slot == len(self._shards.sums):
-            self._shards = Shards(*map(_doubled, self._shards))
-        self._keys.append(key)
-        leader = self._shards.leader[slot] = self._leaders.setdefault(key, slot)
-        ring = self._shards.next
-        ring[slot], ring[leader] = ring[leader], slot
-        return slot
-
-
-def _doubled(array: np.ndarray) -> np.ndarray:
-    # The system hands out zeroed pages only when they are touched, so spare slots cost nothing.
-    grown = np.zeros((2 * len(array), *array.shape[1:]), array.dtype)
-    grown[: len(array)] = array
-    return grown
+    def load(self, parts: saving.Parts, partition: int = 0) -> None:
+        saving.load(self.store, self.design, parts, partition)

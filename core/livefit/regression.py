@@ -1,31 +1,29 @@
 """One exact regression, fed rows or frames."""
 
-import json
-import math
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from livefit.documents import Fit
-from livefit.envelope import seal, unseal
+from livefit import archive
 from livefit.errors import LivefitError, no_such_field
-from livefit.formula import parse
 from livefit.jit import Floats
+from livefit.learning.merging import collapse
 from livefit.models import Models
-from livefit.predictions import Prediction, as_columns, as_prediction
-from livefit.values import Faults, number, numbers
+from livefit.options import Options
+from livefit.reports.documents import Fit
+from livefit.reports.predictions import Prediction, as_columns, as_prediction
+from livefit.terms.expressions import field_of
+from livefit.terms.values import flattened, number
 
 Row = Mapping[str, Any]
 Frame = Any
 """A polars or pandas DataFrame, or a mapping from field names to columns."""
 
-_ONLY_SLOT = np.zeros(1, np.int64)
-
 
 class Regression:
-    """Least squares over every row learnt so far, in constant memory.
+    """Least squares over the rows learnt so far.
 
     >>> model = Regression("y ~ x")
     >>> model.learn_many({"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
@@ -34,18 +32,21 @@ class Regression:
     >>> round(model.predict_one({"x": 6}).prediction, 9)
     5.8
 
-    A row with a missing value (None, NaN, "NA") is not learnt. An absent field or a value that is
-    not a usable number raises `LivefitError`, and nothing from that call is learnt.
+    The options are those of `livefit.options.Options`, such as `half_life=500` or `weight="w"`.
+
+    A row with a missing value (None, NaN, "NA") is not learnt. An absent field or a value that
+    cannot be used raises `LivefitError`, and nothing from that call is learnt.
     """
 
-    def __init__(self, formula: str) -> None:
-        self._formula = parse(formula)
-        self._start()
+    def __init__(self, formula: str, **options: Any) -> None:
+        if "expire_keys" in options:
+            raise LivefitError("a Regression is one model, with no keys to expire")
+        self._start(Options.of(formula=formula, **options))
 
     @property
     def formula(self) -> str:
         """The formula, with `.` spelt out once data has arrived."""
-        return str(self._formula)
+        return self._models.options.formula
 
     @property
     def sums(self) -> dict[str, float]:
@@ -74,60 +75,91 @@ class Regression:
 
     def __add__(self, other: "Regression") -> Self:
         """The model of both models' rows."""
-        if self._formula != other._formula:
-            raise LivefitError(f"cannot add a model of {other.formula} to one of {self.formula}")
+        options = self._models.options
+        if differences := options.differences(other._models.options, set(Options.model_fields)):
+            raise LivefitError(f"cannot add to a model with {differences}")
+        if obstacle := "a window" if options.window else options.order_dependence:
+            raise LivefitError(f"cannot add models with {obstacle}")
         merged = self.from_bytes(self.to_bytes())
-        merged._models.absorb(other._models)
+        archive.from_bytes(other.to_bytes()).load_into(merged._models, partition=1)
+        collapse(merged._models.store, merged._slot[0])
         return merged
 
     def to_bytes(self) -> bytes:
-        header = json.dumps({"formula": self.formula}).encode()
-        return seal(header + b"\n" + self._models.save(_ONLY_SLOT)[None])
+        return archive.to_bytes(self._models)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        header, _, state = unseal(data).partition(b"\n")
-        model = cls(json.loads(header)["formula"])
-        model._models.load({None: state})
+        """Also opens what `livefit replay --save` wrote without `--key`."""
+        model = cls.__new__(cls)
+        model._restore(data)
         return model
 
     def __repr__(self) -> str:
-        return f"Regression({self.formula!r})"
+        options = self._models.options.model_dump(exclude={"formula"}, exclude_defaults=True)
+        return f"Regression({self.formula!r}{''.join(f', {k}={v!r}' for k, v in options.items())})"
 
-    def _start(self) -> None:
-        self._models = Models(self._formula)
-        self._models.slots([None])
-        self._has_dot = self._formula.has_dot
+    def _start(self, options: Options) -> None:
+        self._models = Models(options)
+        self._slot = np.array([self._models.store.slot_for(None, 0)])
+        formula = self._models.design.formula
+        self._has_dot, self._fields = formula.has_dot, options.input_fields
+        self._features = {field_of(source) for term in formula.terms for source in term.inputs}
+        self._features -= {lag.field.name for lag in formula.lags}
+        self._is_plain = self._models.design.inputs.are_plain and not self._has_dot
 
-    def _fields(self, available: Collection[str], learn: bool) -> list[str]:
-        """The fields to read. Predicting does not read the target."""
+    def _restore(self, data: bytes) -> None:
+        saved = archive.from_bytes(data)
+        saved.check_fits(saved.options, keyed=False)
+        self._start(saved.options)
+        saved.load_into(self._models)
+
+    def _require(self, available: Collection[str], learn: bool) -> None:
+        """Predicting needs only the features."""
         if self._has_dot:
-            self._formula = self._formula.resolve(available)
-            self._start()
-        fields = self._models.design.fields
-        fields = fields if learn else fields[:-1]
-        for field in fields:
-            if field not in available:
+            self._start(self._models.options.resolved(list(available)))
+        for field in self._fields:
+            if field not in available and (learn or field in self._features):
                 raise LivefitError(no_such_field(field, available))
-        return fields
 
     def _one(self, row: Row, learn: bool) -> Floats:
-        cells = [number(field, row[field]) for field in self._fields(row.keys(), learn)]
-        values = np.array(cells if learn else [*cells, math.nan]).reshape(-1, 1)
-        rows, faults = self._models.design.rows(values)
+        if self._is_plain and all(map(row.__contains__, self._fields if learn else self._features)):
+            cells = [number(field, row.get(field)) for field in self._fields]
+            values = np.array([*cells, 1.0, 0.0]).reshape(-1, 1)
+            results, faults = self._models.advance(values, [], self._slot, learn, {})
+        else:
+            row = flattened(row)
+            self._require(
+                [f for f in row if f in self._fields or not isinstance(row[f], dict)], learn
+            )
+            columns = {field: [row.get(field)] for field in self._fields}
+            _, results, faults = self._models.step(columns, 1, {}, learn=learn)
         if faults:
             raise LivefitError(faults[0])
-        return self._models.predict_learn(_ONLY_SLOT, rows, learn)
+        return results
 
     def _many(self, frame: Frame, learn: bool) -> Floats:
-        names = list(frame.columns if hasattr(frame, "columns") else frame)
-        faults: Faults = {}
-        columns = [numbers(field, frame[field], faults) for field in self._fields(names, learn)]
-        count = len(frame[names[0]]) if names else 0
-        if any(len(column) != count for column in columns):
+        columns = _columns_of(frame)
+        self._require(columns, learn)
+        count = len(next(iter(columns.values()), ()))
+        columns = {f: columns[f] if f in columns else np.full(count, np.nan) for f in self._fields}
+        if any(len(column) != count for column in columns.values()):
             raise LivefitError("the columns differ in length")
-        values = np.stack(columns if learn else [*columns, np.full(count, np.nan)])
-        rows, out_of_range = self._models.design.rows(values)
-        if faults := out_of_range | faults:
+        before = self.to_bytes() if learn else None
+        _, results, faults = self._models.step(columns, count, {}, learn=learn)
+        if faults:
+            if before:
+                self._restore(before)
             raise LivefitError(f"row {min(faults)}: {faults[min(faults)]}")
-        return self._models.predict_learn(np.zeros(count, np.int64), rows, learn)
+        return results
+
+
+def _columns_of(frame: Frame) -> dict[str, Any]:
+    """By name, with a polars struct's fields under dotted paths."""
+    columns: dict[str, Any] = {}
+    for name, column in (frame.to_dict() if isinstance(frame, pl.DataFrame) else frame).items():
+        if isinstance(column, pl.Series) and column.dtype == pl.Struct:
+            columns |= {f"{name}.{n}": c for n, c in _columns_of(column.struct.unnest()).items()}
+        else:
+            columns[str(name)] = column
+    return columns

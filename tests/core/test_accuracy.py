@@ -11,9 +11,9 @@ from scipy import stats
 
 from benchmarks.nist import PROBLEMS, correct_digits, formula_of
 from livefit import Regression
-from livefit.student import quantile_series
+from livefit.algebra.student import quantile_series
 from tests.support.answers import exact_fit
-from tests.support.real_data import REAL_FILES, read_real
+from tests.support.data import REAL_FILES, read_real
 
 
 @pytest.mark.parametrize("name", PROBLEMS)

@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 
 from livefit import Regression
-from livefit.formula import parse
 from livefit.models import Models
+from livefit.options import Options
+from livefit.reports.predictions import Prediction
 
 FORMULAS = ["y ~ a + b + c", "y ~ a + I(a**2) + c - 1", "y ~ 1"]
 pytestmark = [
@@ -62,7 +63,9 @@ def test_batch_sizes_and_restoring_change_no_bit(formula, seed):
 def test_one_at_a_time_changes_no_bit_so_no_row_sees_its_own_target(formula, seed):
     frame, model = random_frame(np.random.default_rng(seed)), Regression(formula)
     expected = Regression(formula).predict_learn_many(frame)
-    for row, prediction in zip(frame.to_dicts(), expected.rows(), strict=True):
+    for row, prediction in zip(
+        frame.to_dicts(), expected.select(Prediction._fields).rows(), strict=True
+    ):
         assert model.predict_one(row | {"y": None}) == prediction
         model.learn_one(row)
 
@@ -70,11 +73,10 @@ def test_one_at_a_time_changes_no_bit_so_no_row_sees_its_own_target(formula, see
 def test_keyed_models_on_many_partitions_equal_separate_models(formula, seed):
     random = np.random.default_rng(seed)
     frame = random_frame(random).with_columns(key=random.choice(list("pqrst"), 300))
-    models, results = Models(parse(formula)), []
+    models, results = Models(Options(formula=formula)), []
     for piece in random_pieces(random, frame):
-        values = np.stack([piece[field].to_numpy() for field in models.design.fields])
-        slots = models.slots(piece["key"].to_list(), int(random.integers(3)))
-        results.append(models.predict_learn(slots, models.design.rows(values)[0]))
+        keys, partition = piece["key"].to_list(), int(random.integers(3))
+        results.append(models.step(piece, len(piece), {}, keys, partition).results)
     predictions = np.hstack(results)[0]
 
     for fit in models.fits(models.keys()):

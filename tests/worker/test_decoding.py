@@ -73,7 +73,7 @@ def test_a_field_can_be_both_feature_and_id():
 
 
 def decode(messages):
-    return JsonDecoder(ModelSettings(formula="y ~ x", id="k")).decode(Spans.of(messages))
+    return JsonDecoder(ModelSettings(formula="y ~ x + n.x", id="k")).decode(Spans.of(messages))
 
 
 def test_every_number_is_the_float_that_python_reads():
@@ -94,13 +94,15 @@ PLAIN = [
     b'{"x":1.5e3,"y":"-2","k":"a\xc3\xa9"}',
     b' { "k" : 7 , "n" : [ 1, {"x": 9, "e": {}}, [], null, "\\u00e9\\n" ] ,\n"x":true, "y":null } ',
     b'{"y":0.25,"x":1,"x":false,"k":null,"xx":-0.0}',
+    b'{"m":{"x":3,"n":{"x":4}},"n":{"n":{"x":1},"x":2,"y":5},"x":7}',
     b"{}",
 ]
 
 
 def test_plain_messages_need_no_python(monkeypatch):
     monkeypatch.delattr(JsonDecoder, "_read")
-    assert decode(PLAIN).columns["k"].to_list() == ["aé", "7", None, None]
+    assert decode(PLAIN).columns["k"].to_list() == ["aé", "7", None, None, None]
+    assert [decode(PLAIN).columns[field][3] for field in ("n.x", "x")] == [2, 7]
 
 
 def test_the_kernel_agrees_with_the_json_module_on_mangled_messages(monkeypatch):
@@ -120,5 +122,5 @@ def test_the_kernel_agrees_with_the_json_module_on_mangled_messages(monkeypatch)
     good = np.delete(np.arange(len(messages)), list(slow.faults))
     assert len(good) > 3_000
     assert quick.columns["k"][good].to_list() == slow.columns["k"][good].to_list()
-    for field in "xy":
+    for field in ("x", "y", "n.x"):
         np.testing.assert_array_equal(quick.columns[field][good], slow.columns[field][good])

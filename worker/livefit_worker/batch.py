@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from livefit.values import Faults
+from livefit.terms.values import Faults
 
 
 @dataclass

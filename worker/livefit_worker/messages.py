@@ -1,4 +1,4 @@
-"""The schemas of what livefit publishes, beside the model document (`livefit.documents.Fit`)."""
+"""The schemas of what livefit publishes, beside the model document (`Fit`)."""
 
 import base64
 import sys
@@ -26,6 +26,7 @@ class PredictionMessage(Origin):
     lower: float | None
     upper: float | None
     actual: float | None
+    z_score: float | None
     n: int
     status: Literal["ok", "undetermined", "missing_feature"]
 

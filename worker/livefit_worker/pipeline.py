@@ -1,18 +1,22 @@
 """The step that files and Kafka share: a batch of columns in, predictions and faults out."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from livefit.formula import parse
-from livefit.jit import Ints
+from livefit.jit import Floats, Ints
 from livefit.models import Models
-from livefit.predictions import MISSING_FEATURE, as_columns
-from livefit.values import Faults, numbers
+from livefit.reports import predictions
+from livefit.reports.tables import printable
+from livefit.terms.values import Faults, labels
 from livefit_worker.batch import Batch
-from livefit_worker.labels import labels
 from livefit_worker.settings import ModelSettings
+
+log = logging.getLogger(__name__)
+
+MAX_ALARMS_LOGGED_PER_BATCH = 5
 
 
 @dataclass
@@ -21,45 +25,43 @@ class Outcome:
 
     accepted: Ints  # indexes into the batch
     predictions: pl.DataFrame
-    learnt: Ints  # the slot that each learnt row went into
+    learnt: int
     faults: Faults
 
 
 class Pipeline:
     def __init__(self, model: ModelSettings) -> None:
         self._model = model
-        self.models = Models(parse(model.formula))
+        self.models = Models(model)
 
     def step(self, batch: Batch, partition: int = 0) -> Outcome:
-        design, key, id_ = self.models.design, self._model.key, self._model.id
-        faults = dict(batch.faults)
+        key, id_, faults = self._model.key, self._model.id, dict(batch.faults)
         texts = {field: labels(field, batch.columns[field], faults) for field in self._model.labels}
-        if key is not None:
-            for index in texts[key].is_null().arg_true():
-                faults.setdefault(index, f"{key} is missing")
-        values = np.stack([numbers(field, batch.columns[field], faults) for field in design.fields])
-        rows, out_of_range = design.rows(values)
-        faults = dict(sorted((out_of_range | faults).items()))
-
-        accepted = np.arange(batch.count)
-        if faults:
-            accepted = np.delete(accepted, list(faults))
-            rows = rows[accepted]
-            texts = {field: column[accepted] for field, column in texts.items()}
         if key is None:
-            slots = np.repeat(self.models.slots([None], partition), len(rows))
-        else:
-            slots = self.models.slots(texts[key].to_list(), partition)
-        results = self.models.predict_learn(slots, rows)
-
-        actual = rows[:, 0, -1]
-        keys = (
-            pl.Series([None], dtype=pl.String).new_from_index(0, len(rows))
-            if key is None
-            else texts[key]
+            keys = pl.Series([None], dtype=pl.String).new_from_index(0, batch.count)
+        elif (keys := texts[key]).has_nulls():
+            for index in keys.is_null().arg_true():
+                faults.setdefault(index, f"{key} is missing")
+        accepted, results, faults = self.models.step(
+            batch.columns, batch.count, faults, None if key is None else keys.to_list(), partition
         )
-        ids = [] if id_ is None else [texts[id_].alias("id")]
-        columns = [keys.alias("key"), *ids, *as_columns(results)]
-        columns.insert(-2, pl.Series("actual", actual, nan_to_null=True))
-        learnt = slots[~np.isnan(actual) & (results[-1] != MISSING_FEATURE)]
-        return Outcome(accepted, pl.DataFrame(columns), learnt, faults)
+        names = [keys.alias("key"), *([] if id_ is None else [texts[id_].alias("id")])]
+        if faults:
+            names = [column.gather(accepted) for column in names]
+        _log_alarms(names[0], results)
+        frame = pl.DataFrame(names + predictions.as_columns(results))
+        return Outcome(accepted, frame, int(results[predictions.LEARNT].sum()), faults)
+
+
+def _log_alarms(keys: pl.Series, results: Floats) -> None:
+    alarms, wild = results[predictions.ALARM], results[predictions.WILD]
+    rows = np.flatnonzero((alarms != 0) | (wild != 0)).tolist()
+    for row in rows[:MAX_ALARMS_LOGGED_PER_BATCH]:
+        model = "the model" if keys[row] is None else f"model {printable(keys[row])}"
+        if alarms[row]:
+            side = "above" if alarms[row] > 0 else "below"
+            log.warning("drift in %s: actual values run %s the predictions", model, side)
+        if wild[row]:
+            log.warning("%s met a wild timestamp, and has not learnt that row", model)
+    if len(rows) > MAX_ALARMS_LOGGED_PER_BATCH:
+        log.warning("and %d more alarms: see the models", len(rows) - MAX_ALARMS_LOGGED_PER_BATCH)

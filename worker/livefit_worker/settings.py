@@ -4,11 +4,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from livefit.formula import parse
+from livefit.errors import LivefitError
+from livefit.options import Options
+from livefit.terms.expressions import Field as Named
+from livefit.terms.expressions import Lag, field_of
+from livefit.terms.parser import parse
 
-MESSAGE_KEY = "@key"
+MESSAGE_KEY, MESSAGE_TIME = "@key", "@time"
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=230)]
 
@@ -21,38 +25,38 @@ class Settings(BaseModel):
     """Options that the config file and the environment do not set for this command."""
 
 
-class ModelSettings(Settings):
-    """What is fitted. A pipeline keeps these for life."""
+class ModelSettings(Settings, Options):
+    """What is fitted."""
 
-    formula: str
-    """such as "price ~ size + bedrooms\""""
+    model_config = ConfigDict(extra="ignore")
+
     key: str | None = None
     """fit one model for each value of this field; @key is the Kafka message key"""
     id: str | None = None
     """copy this field into each prediction"""
 
-    @field_validator("formula")
-    @classmethod
-    def _standard_spelling(cls, formula: str) -> str:
-        return str(parse(formula))
-
     @property
     def labels(self) -> list[str]:
-        """The fields that are read as text."""
         return [field for field in (self.key, self.id) if field is not None]
 
     @property
     def fields(self) -> list[str]:
         """Every field that is read."""
-        return list(dict.fromkeys(parse(self.formula).fields + self.labels))
+        return list(dict.fromkeys(self.input_fields + self.labels))
+
+    @property
+    def text_fields(self) -> set[str]:
+        """Those that may be other than numbers."""
+        sources = parse(self.formula).inputs
+        fields = [field_of(source) for source in sources if not isinstance(source, Named | Lag)]
+        return {*fields, *self.labels, *filter(None, [self.time])}
+
+    @property
+    def reserved_fields(self) -> list[str | None]:
+        return [*super().reserved_fields, *self.labels]
 
     def model_only(self) -> "ModelSettings":
-        return ModelSettings(**self.model_dump(include=set(ModelSettings.model_fields)))
-
-    def resolved(self, fields: list[str]) -> Self:
-        """With `.` spelt out as those of `fields` that have no other role."""
-        formula = parse(self.formula).resolve(f for f in fields if f not in self.labels)
-        return self.model_copy(update={"formula": str(formula)})
+        return ModelSettings.of(**self.model_dump(include=set(ModelSettings.model_fields)))
 
 
 class ReportSettings(Settings):
@@ -69,6 +73,10 @@ class ReplaySettings(ReportSettings, ModelSettings):
     """write predictions to this .csv, .jsonl or .parquet file"""
     rejects: Path | None = None
     """keep rejected rows in this file, as JSON Lines"""
+    load: Path | None = None
+    """start from the models in this file"""
+    save: Path | None = None
+    """save the models to this file"""
 
 
 class PipelineSettings(Settings):
@@ -83,17 +91,32 @@ class PipelineSettings(Settings):
         return {"name": given["topic"]} | given if "topic" in given else given
 
 
-class RunSettings(PipelineSettings, ModelSettings):
+class _InputSettings(Settings):
     topic: TopicName
     """the input topic"""
+
+
+class RunSettings(PipelineSettings, _InputSettings, ModelSettings):
     start: Literal["earliest", "latest"] | datetime = Field("earliest", alias="from")
     """where a new pipeline starts: earliest, latest, or a time such as 2027-01-31T09:00Z"""
+    load: Path | None = None
+    """start a new pipeline from the models that `replay --save` wrote; needs --from"""
     until_end: bool = False
     """stop after the records that the topic holds now"""
     accept_gap: bool = False
     """carry on when Kafka has deleted records that were never read"""
     failover_s: float = Field(10, ge=1, le=240)
     """seconds before a silent worker loses its partitions and its open transaction"""
+
+    @model_validator(mode="after")
+    def _load_needs_a_start(self) -> Self:
+        if self.load and "start" not in self.model_fields_set:
+            raise LivefitError("--load needs --from: say where the saved models' data ended")
+        return self
+
+    def model_only(self) -> ModelSettings:
+        time = self.time or (MESSAGE_TIME if self.needs_time else None)
+        return super().model_only().model_copy(update={"time": time})
 
 
 class ShowSettings(ReportSettings, PipelineSettings):
@@ -104,6 +127,10 @@ class ShowSettings(ReportSettings, PipelineSettings):
 
 
 class ResetSettings(PipelineSettings):
+    flags_only = ("key",)
+
+    key: str | None = None
+    """forget only the model of this key, and keep the offsets"""
     yes: bool = False
     """do not ask for confirmation"""
 

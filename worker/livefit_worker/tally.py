@@ -1,9 +1,8 @@
 """What became of the records of one run."""
 
-import math
 from collections import Counter, defaultdict
 
-from livefit.tables import figure, printable
+from livefit.reports.tables import counted, printable
 from livefit_worker.pipeline import Outcome
 
 EXAMPLES_PER_REASON = 5
@@ -11,11 +10,9 @@ EXAMPLES_PER_REASON = 5
 
 class Tally:
     def __init__(self) -> None:
-        self.read = self.learnt = self.incomplete = 0
+        self.read = self.learnt = self._incomplete = self._unlabelled = 0
         self.rejected: Counter[str] = Counter()
         self._examples: dict[str, list[int]] = defaultdict(list)
-        self._scored = 0
-        self._absolute_error = self._squared_error = 0.0
 
     def add(self, outcome: Outcome) -> None:
         for index, reason in outcome.faults.items():
@@ -23,34 +20,24 @@ class Tally:
             if self.rejected[reason] <= EXAMPLES_PER_REASON:
                 self._examples[reason].append(self.read + index + 1)
         self.read += len(outcome.accepted) + len(outcome.faults)
-        self.learnt += len(outcome.learnt)
-        predictions = outcome.predictions
-        self.incomplete += predictions["status"].eq("missing_feature").arg_true().len()
-        errors = predictions["actual"] - predictions["prediction"]
-        errors = errors.filter(predictions["status"] == "ok").drop_nulls()
-        self._scored += len(errors)
-        self._absolute_error += float(errors.abs().sum())
-        self._squared_error += float((errors * errors).sum())
+        self.learnt += outcome.learnt
+        incomplete = outcome.predictions["status"] == "missing_feature"
+        self._incomplete += int(incomplete.sum())
+        self._unlabelled += int((outcome.predictions["actual"].is_null() & ~incomplete).sum())
 
     @property
-    def unlabelled(self) -> int:
-        return self.read - self.learnt - self.incomplete - self.rejected.total()
+    def predicted(self) -> int:
+        return self.read - self.rejected.total() - self._incomplete
 
     def counts(self) -> str:
         others = {
-            "without a target": self.unlabelled,
-            "missing a feature": self.incomplete,
+            "without a target": self._unlabelled,
+            "missing a feature": self._incomplete,
             "rejected": self.rejected.total(),
         }
-        parts = [f"{count:,} {fate}" for fate, count in others.items() if count]
-        return ", ".join([f"{self.read:,} rows: {self.learnt:,} learnt", *parts])
-
-    def prediction_error(self) -> str:
-        if not self._scored:
-            return "Prediction error: too few rows to tell"
-        mae = figure(self._absolute_error / self._scored)
-        rmse = figure(math.sqrt(self._squared_error / self._scored))
-        return f"Prediction error on {self._scored:,} rows, before learning: MAE {mae}, RMSE {rmse}"
+        others["left out for their time or weight"] = self.read - self.learnt - sum(others.values())
+        parts = [f"{count:,} {fate}" for fate, count in others.items() if count > 0]
+        return ", ".join([f"{counted(self.read, 'row')}: {self.learnt:,} learnt", *parts])
 
     def rejections(self) -> list[str]:
         lines = []

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -33,7 +34,7 @@ def test_the_summary(replay):
     assert out.startswith("y = 2.2 + 0.6 x\n")
     assert "0.938083" in out
     assert "5 rows: 5 learnt" in out
-    assert "on 3 rows, before learning: MAE 1.38889, RMSE 1.66944" in out  # errors 1, 8/3 and 1/2
+    assert re.search(r"all 3 rows +1.38889 +1.66944", out)  # errors 1, 8/3 and 1/2
 
 
 @pytest.mark.parametrize(
@@ -160,7 +161,7 @@ def test_keys_are_not_formulas_in_a_spreadsheet(replay, tmp_path):
         ('{"size": 1, "price": 2}', "prise ~ size", "no field 'prise': did you mean 'price'?"),
         ("", "y ~ x", "the file is empty"),
         ("x,y\n", "y ~ x", "nothing was learnt: there are no rows"),
-        ("x,y\n1,NA\n", "y ~ x", "nothing was learnt: 1 rows: 0 learnt, 1 without a target"),
+        ("x,y\n1,NA\n", "y ~ x", "nothing was learnt: 1 row: 0 learnt, 1 without a target"),
         ("x,y\na,1\n", "y ~ x", "mostly because x is text"),
         ("x,x,y\n1,2,3\n", "y ~ x", "2 columns are named 'x'"),
         ('x,y\n1,2\n"3,4\n5,6\n', "y ~ x", "is a quote left open?"),

@@ -15,11 +15,6 @@ from tests.support.answers import D, assert_fit_of_d, estimates
 from tests.support.streams import wait_until
 
 
-@pytest.fixture
-def show(livefit, stream):
-    return lambda *flags: livefit("show", *stream.flags, "--json", *flags).json
-
-
 def noisy_rows(count, keys="a"):
     random = np.random.default_rng(count)
     return [

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from livefit.errors import LivefitError
-from livefit.tables import printable
+from livefit.reports.tables import printable
 from livefit_worker import settings
 from livefit_worker.cli.options import add_options, read_settings
 

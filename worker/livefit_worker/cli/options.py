@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from livefit.errors import LivefitError, no_such_field
+from livefit.options import explain
 from livefit_worker.settings import Settings
 
 
@@ -26,6 +27,8 @@ def add_options(
         text = (field.description or "").replace("%", "%%")
         if field.annotation is bool:
             parser.add_argument(_flag(name), action="store_true", help=text)
+        elif field.default == {}:
+            parser.add_argument(_flag(name), action="append", metavar="RULE", help=text)
         else:
             shown = not field.is_required() and field.default is not None
             parser.add_argument(_flag(name), help=text + f" (default: {field.default})" * shown)
@@ -47,7 +50,7 @@ def read_settings(
     try:
         return kind.model_validate(shared | flags)
     except ValidationError as error:
-        raise LivefitError(_explain(error)) from None
+        raise LivefitError(explain(error, _spell)) from None
 
 
 def _read_config(path: Path, options: set[str]) -> dict[str, Any]:
@@ -61,18 +64,8 @@ def _read_config(path: Path, options: set[str]) -> dict[str, Any]:
     return config
 
 
-def _explain(error: ValidationError) -> str:
-    problems = error.errors()
-    # `name` is only missing for want of `topic`, and a union fails once for each of its members.
-    problem = next((p for p in problems if p["loc"][:1] == ("topic",)), problems[0])
-    if isinstance(cause := problem.get("ctx", {}).get("error"), LivefitError):
-        return str(cause)
-    name = str(problem["loc"][0])
-    option = name.upper() if name in ("file", "formula") else _flag(name)
-    if problem["type"] == "missing":
-        return f"{option} is required"
-    wanted = [p["msg"].removeprefix("Input ") for p in problems if p["loc"][:1] == (name,)]
-    return f"{option} {problem['input']!r}: {', or '.join(wanted)}"
+def _spell(name: str) -> str:
+    return name.upper() if name in ("file", "formula") else _flag(name)
 
 
 def _flag(name: str) -> str:

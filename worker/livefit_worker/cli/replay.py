@@ -16,7 +16,7 @@ def main(settings: ReplaySettings) -> None:
     finally:
         progress.clear()
     print_models(models, models.keys(), settings)
-    lines = [tally.counts(), *tally.rejections(), tally.prediction_error()]
+    lines = [tally.counts(), *tally.rejections()]
     if settings.as_json:
         print(*lines, sep="\n", file=sys.stderr)
     else:

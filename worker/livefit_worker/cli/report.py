@@ -2,8 +2,10 @@
 
 import sys
 
-from livefit.models import Key, Models
-from livefit.tables import figure, printable, table
+from livefit.learning.store import Key
+from livefit.models import Models
+from livefit.reports.judging import overall_scores
+from livefit.reports.tables import figure, printable, table
 from livefit_worker.settings import ReportSettings
 
 MAX_FULL_TABLES = 3
@@ -20,11 +22,14 @@ def print_models(models: Models, keys: list[Key], settings: ReportSettings) -> N
         print(*fits, sep="\n\n")
     else:
         rows = [[str(fit.key), f"{fit.n:,}", figure(fit.r_squared, 4)] for fit in fits]
-        equations = ["equation", *(printable(fit.equation) for fit in fits)]
+        equations = ["equation"]
+        equations += [printable(fit.equation) + "  (drifting)" * fit.drift.active for fit in fits]
         lines = table([["key", "n", "R²"], *rows]).split("\n")
         print(*map("  ".join, zip(lines, equations, strict=True)), sep="\n")
     if len(keys) > len(fits):
         print(f"... and {len(keys) - len(fits):,} more models: --json prints them all")
+    if len(keys) > MAX_FULL_TABLES:
+        print("", overall_scores(models.store), sep="\n")
 
 
 def _print_json(models: Models, keys: list[Key], with_sums: bool) -> None:

@@ -5,7 +5,8 @@ import sys
 
 from livefit.errors import LivefitError
 from livefit_worker.kafka.cluster import connect
-from livefit_worker.kafka.topics import Names, reset
+from livefit_worker.kafka.resetting import reset, reset_key
+from livefit_worker.kafka.topics import Names
 from livefit_worker.settings import ResetSettings
 
 log = logging.getLogger(__name__)
@@ -13,12 +14,14 @@ log = logging.getLogger(__name__)
 
 def main(settings: ResetSettings) -> None:
     names = Names(settings.name)
+    what = "the models and offsets" if settings.key is None else f"model {settings.key!r}"
     if sys.stdin.isatty() and not settings.yes:
-        print(
-            f"Delete the models of {settings.name!r}? [y/N] ", end="", file=sys.stderr, flush=True
-        )
+        print(f"Delete {what} of {settings.name!r}? [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise LivefitError("nothing was deleted")
     with connect(settings.brokers) as cluster:
-        reset(cluster, names)
-    log.info("deleted the models and offsets; %s and %s stay", names.predictions, names.rejects)
+        if settings.key is None:
+            reset(cluster, names)
+        else:
+            reset_key(cluster, names, settings.key)
+    log.info("deleted %s; %s and %s stay", what, names.predictions, names.rejects)

@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import polars as pl
+import pyarrow
 
 from livefit.errors import LivefitError, no_such_field
-from livefit.values import Faults, number
+from livefit.terms.values import Faults, flattened, label, labels, number
 from livefit_worker.batch import Batch
 from livefit_worker.decoding.extract import Cells, Wanted, extract
-from livefit_worker.labels import label, text_column
-from livefit_worker.settings import MESSAGE_KEY, ModelSettings
+from livefit_worker.settings import MESSAGE_KEY, MESSAGE_TIME, ModelSettings
 from livefit_worker.spans import NULL, Spans
 
 SAMPLE_SIZE = 100
@@ -26,11 +27,9 @@ _parse_json = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=st
 
 class JsonDecoder:
     def __init__(self, model: ModelSettings) -> None:
-        self._fields = [field for field in model.fields if field != MESSAGE_KEY]
-        self._as_text = [field in model.labels for field in self._fields]
-        names = Spans.of([field.encode() for field in self._fields])
-        ends = np.append(0, names.lengths.cumsum())
-        self._wanted = Wanted(names.array, ends, np.array(self._as_text))
+        self._fields = [f for f in model.fields if f not in (MESSAGE_KEY, MESSAGE_TIME)]
+        self._as_text = list(map(model.text_fields.__contains__, self._fields))
+        self._wanted = Wanted.of(self._fields, self._as_text)
         self._seen: Counter[str] = Counter()
 
     def decode(self, messages: Spans) -> Batch:
@@ -76,6 +75,14 @@ class JsonDecoder:
             return [None if as_text else math.nan for as_text in self._as_text]
 
 
+def text_column(field: str, cells: Spans, faults: Faults) -> pl.Series:
+    binary = cells.to_arrow()
+    try:
+        return pl.Series(binary.cast(pyarrow.large_string()))
+    except pyarrow.ArrowInvalid:
+        return labels(field, binary.to_pylist(), faults)
+
+
 def sample(messages: Spans) -> list[bytes]:
     return messages.take(slice(SAMPLE_SIZE)).to_list()
 
@@ -91,7 +98,10 @@ def _count_fields(messages: Iterable[bytes]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for message in messages:
         with contextlib.suppress(LivefitError):
-            counts.update(filter(str.isprintable, _parse_object(message)))
+            fields = _parse_object(message).items()
+            counts.update(
+                n for n, value in fields if n.isprintable() and not isinstance(value, dict)
+            )
     return counts
 
 
@@ -101,10 +111,11 @@ def _parse_object(message: bytes) -> dict[str, Any]:
     try:
         # Bytes that are not UTF-8 matter only in a field that is read.
         parsed = _parse_json(message.decode(errors="surrogateescape").removeprefix("\ufeff"))
+        fields = flattened(parsed) if isinstance(parsed, dict) else None
     except RecursionError:
         raise LivefitError("the JSON is nested too deeply") from None
     except ValueError:
         raise LivefitError("not valid JSON") from None
-    if not isinstance(parsed, dict):
+    if fields is None:
         raise LivefitError("not a JSON object")
-    return parsed
+    return fields

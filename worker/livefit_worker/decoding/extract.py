@@ -4,7 +4,7 @@ It never finds fault. Whatever it is not sure of, it leaves to the `json` module
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,13 +15,37 @@ from livefit_worker.decoding.tokens import FAILED, QUOTE, peek, skip_space
 
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COMMA, COLON = b"{}[],:"
 _MAX_DEPTH = 60
-_UNWANTED = -1
+UNWANTED, ROOT = -1, -2
 
 
 class Wanted(NamedTuple):
+    """The names that lead to wanted fields, as a tree. The message itself is node ROOT."""
+
     names: Bytes  # end to end
-    ends: Ints  # of each name, after a leading 0
-    as_text: np.ndarray  # or else as a number
+    ends: Ints  # of each node's name, after a leading 0
+    parents: Ints
+    fields: Ints  # the field that each node is, or UNWANTED for one that only holds others
+    as_text: np.ndarray  # for each field; or else as a number
+
+    @classmethod
+    def of(cls, fields: list[str], as_text: list[bool]) -> Self:
+        """`a.b` is the field of that name, or the field b of the object a."""
+        nodes: dict[tuple[int, str], int] = {}
+        field_of_node: dict[int, int] = {}
+        for index, field in enumerate(fields):
+            for path in ([field], field.split(".")):
+                node = ROOT
+                for name in path:
+                    node = nodes.setdefault((node, name), len(nodes))
+                field_of_node[node] = index
+        names = spans.Spans.of([name.encode() for _, name in nodes])
+        return cls(
+            names.array,
+            np.append(0, names.lengths.cumsum()),
+            np.array([parent for parent, _ in nodes]),
+            np.array([field_of_node.get(node, UNWANTED) for node in range(len(nodes))]),
+            np.array(as_text),
+        )
 
 
 class Cells(NamedTuple):
@@ -47,14 +71,17 @@ def _read_message(data: Bytes, at: int, end: int, wanted: Wanted, cells: Cells, 
     if peek(data, at, end) != OPEN_OBJECT:
         return False
     depth = objects = likely = 0  # `objects` has a bit for each open bracket: 1 for an object
-    field = _UNWANTED
+    node, parent, parent_depth = ROOT, ROOT, 0  # `parent` is the deepest open object that matters
     while True:
+        field = wanted.fields[node] if node >= 0 else UNWANTED
         byte = peek(data, at, end)
         just_opened = byte == OPEN_OBJECT or byte == OPEN_ARRAY
         if not just_opened:
             at = _read_value(data, at, end, field, wanted, cells, i)
-        elif field == _UNWANTED and depth < _MAX_DEPTH:
+        elif field == UNWANTED and depth < _MAX_DEPTH:
             at, depth, objects = at + 1, depth + 1, objects << 1 | (byte == OPEN_OBJECT)
+            if node != UNWANTED and byte == OPEN_OBJECT:
+                parent, parent_depth = node, depth
         else:
             return False
         if at == FAILED:
@@ -65,22 +92,24 @@ def _read_message(data: Bytes, at: int, end: int, wanted: Wanted, cells: Cells, 
             at, depth, objects = skip_space(data, at + 1, end), depth - 1, objects >> 1
             if depth == 0:
                 return at == end
+            if depth < parent_depth:
+                parent, parent_depth = wanted.parents[parent], depth
             just_opened = False
         if not just_opened:
             if peek(data, at, end) != COMMA:
                 return False
             at = skip_space(data, at + 1, end)
 
-        field = _UNWANTED
+        node = UNWANTED
         if objects & 1:
             if peek(data, at, end) != QUOTE:
                 return False
             after, escaped = tokens.read_string(data, at, end)
             if after == FAILED or escaped:
                 return False
-            if depth == 1:
-                field = _find(data, at + 1, after - 1, wanted, likely)
-                likely = likely if field == _UNWANTED else field + 1
+            if depth == parent_depth:
+                node = _find(data, at + 1, after - 1, wanted, parent, likely)
+                likely = likely if node == UNWANTED else node + 1
             at = skip_space(data, after, end)
             if peek(data, at, end) != COLON:
                 return False
@@ -88,18 +117,16 @@ def _read_message(data: Bytes, at: int, end: int, wanted: Wanted, cells: Cells, 
 
 
 @inner_kernel
-def _find(data: Bytes, at: int, end: int, wanted: Wanted, likely: int) -> int:
+def _find(data: Bytes, at: int, end: int, wanted: Wanted, parent: int, likely: int) -> int:
     """Fields tend to come in the formula's order, so the search starts after the last one found."""
-    count = len(wanted.as_text)
+    count = len(wanted.parents)
     for step in range(likely, likely + count):
-        field = step if step < count else step - count
-        start, stop = wanted.ends[field], wanted.ends[field + 1]
-        if (
-            stop - start == end - at
-            and tokens.read_word(data, at, end, wanted.names[start:stop]) > 0
-        ):
-            return field
-    return _UNWANTED
+        node = step if step < count else step - count
+        start, stop = wanted.ends[node], wanted.ends[node + 1]
+        might_be = stop - start == end - at and wanted.parents[node] == parent
+        if might_be and tokens.read_word(data, at, end, wanted.names[start:stop]) != FAILED:
+            return node
+    return UNWANTED
 
 
 @inner_kernel
@@ -119,7 +146,7 @@ def _read_value(
         after, number = tokens.read_word(data, at, end, tokens.FALSE), 0.0
     else:
         after, number = tokens.read_number(data, at, end)
-    if field == _UNWANTED or after == FAILED:
+    if field == UNWANTED or after == FAILED:
         return after
 
     is_null = byte == tokens.NULL[0]

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from livefit import double_double as dd
+from livefit.algebra import double_double as dd
 from livefit.jit import Bytes, inner_kernel, unsigned
 
 FAILED = -1

@@ -4,7 +4,7 @@ import io
 import itertools
 from collections.abc import Iterator
 
-from livefit.formula import parse
+from livefit.terms.parser import parse
 from livefit_worker.batch import Batch
 from livefit_worker.decoding.decoder import SAMPLE_SIZE, JsonDecoder, usual_fields
 from livefit_worker.files.blocks import MAX_ROW_BYTES, blocks

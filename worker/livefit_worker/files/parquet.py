@@ -25,7 +25,7 @@ class ParquetSource:
     def __init__(self, stream: io.BufferedReader, model: ModelSettings) -> None:
         with _reading():
             self._file = parquet.ParquetFile(_seekable(stream), pre_buffer=False)
-        names = self._file.schema_arrow.names
+        names = _flat(self._file.schema_arrow.empty_table()).column_names
         # pandas stores a frame's index as a column that its users never see.
         visible = ["" if name.startswith("__index_level_") else name for name in names]
         self.model, columns = match_columns(visible, model)
@@ -34,11 +34,19 @@ class ParquetSource:
     def batches(self) -> Iterator[Batch]:
         with _reading():
             for rows in self._file.iter_batches(BATCH_ROWS):
-                columns = {field: pl.Series(rows[name]) for field, name in self._names.items()}
+                table = _flat(pyarrow.table(rows))
+                columns = {field: pl.Series(table[name]) for field, name in self._names.items()}
                 yield Batch(len(rows), columns, {}, functools.partial(_as_json, rows))
 
     def absent_field(self) -> None:
         return None
+
+
+def _flat(table: pyarrow.Table) -> pyarrow.Table:
+    """With the fields of structs as columns, under dotted paths."""
+    while any(map(pyarrow.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
 
 
 def _as_json(rows: pyarrow.RecordBatch, index: int) -> bytes:

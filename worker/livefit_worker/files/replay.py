@@ -2,11 +2,13 @@
 
 import contextlib
 import itertools
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
 
+from livefit import archive
 from livefit.errors import LivefitError
 from livefit.models import Models
 from livefit_worker.background import Background
@@ -21,14 +23,21 @@ from livefit_worker.tally import Tally
 def replay(
     settings: ReplaySettings, on_progress: Callable[[Tally], None] = lambda tally: None
 ) -> tuple[Models, Tally]:
-    _refuse_to_overwrite(settings.file, settings.out, settings.rejects)
+    _refuse_to_overwrite(settings.file, settings.out, settings.rejects, settings.save)
+    _refuse_to_overwrite(settings.load, settings.out, settings.rejects)
+    if settings.save and not settings.save.parent.is_dir():
+        raise LivefitError(f"--save {settings.save}: there is no such folder")
     tally = Tally()
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(open_source(settings.file, settings))
+        pipeline = Pipeline(source.model)
+        if settings.load:
+            saved = archive.from_bytes(settings.load.read_bytes())
+            saved.check_fits(source.model, keyed=settings.key is not None)
+            saved.load_into(pipeline.models)
         write = stack.enter_context(open_sink(settings.out))
         rejects = settings.rejects and stack.enter_context(settings.rejects.open("wb"))
         writer = stack.enter_context(contextlib.closing(Background()))
-        pipeline = Pipeline(source.model)
         for batch in source.batches():
             outcome = pipeline.step(batch)
             first_row = tally.read + 1
@@ -41,10 +50,23 @@ def replay(
             tally.add(outcome)
             on_progress(tally)
         writer.wait()
-    if not tally.learnt:
+    # Loaded models may only be asked to predict.
+    if not tally.learnt and not (settings.load and tally.predicted):
         reason = source.absent_field() or tally.why_nothing_was_learnt()
         raise LivefitError(f"nothing was learnt: {reason}")
+    if settings.save:
+        _replace(settings.save, archive.to_bytes(pipeline.models))
     return pipeline.models, tally
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """All or nothing, since the file may hold the only copy of the models."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def _refuse_to_overwrite(*paths: Path | None) -> None:

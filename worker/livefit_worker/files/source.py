@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from livefit_worker.batch import Batch
 from livefit_worker.files.delimited import CsvSource
 from livefit_worker.files.json_lines import JsonLinesSource
 from livefit_worker.files.parquet import ParquetSource
-from livefit_worker.settings import MESSAGE_KEY, ModelSettings
+from livefit_worker.settings import MESSAGE_KEY, MESSAGE_TIME, ModelSettings
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _UNREADABLE = {
@@ -35,8 +36,8 @@ class Source(Protocol):
 
 @contextlib.contextmanager
 def open_source(path: Path, model: ModelSettings) -> Iterator[Source]:
-    if MESSAGE_KEY in model.labels:
-        raise LivefitError(f"{MESSAGE_KEY} is the Kafka message key: for a file, name a field")
+    for field in {MESSAGE_KEY, MESSAGE_TIME}.intersection(model.fields):
+        raise LivefitError(f"{field} is part of a Kafka message: for a file, name a field")
     with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
         stream = cast(io.BufferedReader, file)
         if stream.peek().startswith(_BYTE_ORDER_MARK):
@@ -51,8 +52,10 @@ def _source_for(path: Path, stream: io.BufferedReader, model: ModelSettings) -> 
             raise LivefitError(f"{path} is {problem}")
     if head.startswith(b"PAR1"):
         return ParquetSource(stream, model)
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") and re.match(rb"\s*\[\s*\{", head):
+        raise LivefitError(
+            f"{path} is a JSON array: write one object on each line, as `jq -c .[]` does"
+        )
     if path.suffix.lower() in (".jsonl", ".ndjson") or head.lstrip().startswith(b"{"):
         return JsonLinesSource(stream, model)
-    if path.suffix.lower() == ".json":
-        raise LivefitError(f"{path} is not JSON Lines: write one object on each line")
     return CsvSource(stream, model)

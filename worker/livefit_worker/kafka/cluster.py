@@ -80,6 +80,9 @@ class Cluster:
     def has_offsets(self, group: str) -> bool:
         return bool(_retrying(lambda: self.admin.list_group_offsets(group))[group])
 
+    def has_members(self, group: str) -> bool:
+        return bool(_retrying(lambda: self.admin.describe_groups([group]))[group]["members"])
+
     def delete_group(self, group: str) -> str:
         """ "OK", or the name of the error."""
         return str(_retrying(lambda: self.admin.delete_groups([group]))[group])

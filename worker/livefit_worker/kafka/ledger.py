@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from livefit.jit import Ints
-from livefit.models import Key
-from livefit.tables import printable
+from livefit.learning.saving import HEAD, Changes
+from livefit.learning.store import UNPLACED, Key
+from livefit.reports.tables import printable
 from livefit_worker.batch import Batch
-from livefit_worker.decoding.decoder import JsonDecoder
+from livefit_worker.decoding.decoder import JsonDecoder, text_column
 from livefit_worker.kafka import state
 from livefit_worker.kafka.outbox import MAX_MESSAGE_KEY_BYTES, Outbox
 from livefit_worker.kafka.topics import Names
 from livefit_worker.kafka.unpack import Records
-from livefit_worker.labels import text_column
 from livefit_worker.pipeline import Pipeline
-from livefit_worker.settings import MESSAGE_KEY, ModelSettings
+from livefit_worker.settings import MESSAGE_KEY, MESSAGE_TIME
 from livefit_worker.spans import NULL
 
 log = logging.getLogger(__name__)
@@ -27,14 +26,15 @@ MAX_WARNINGS = 20
 
 
 class Ledger:
-    def __init__(self, model: ModelSettings, names: Names, outbox: Outbox) -> None:
+    def __init__(self, definition: state.Definition, names: Names, outbox: Outbox) -> None:
+        model, self._has_unplaced = definition.model, definition.has_unplaced
         self._names, self._outbox = names, outbox
-        self._reads_message_key = MESSAGE_KEY in model.labels
+        self._reads_message_key = MESSAGE_KEY in model.fields
         self._decoder = JsonDecoder(model)
         self._pipeline = Pipeline(model)
         self.models = self._pipeline.models
         self.progress: dict[int, state.Progress] = {}
-        self._unsaved: dict[int, list[Ints]] = {}  # the slots that have learnt, by partition
+        self._unsaved: set[int] = set()
         self._unpublished: dict[Key, None] = {}  # longest wait first
         self._warned: set[str] = set()
 
@@ -48,7 +48,7 @@ class Ledger:
 
     def advance(self, partition: int, offset: int) -> None:
         self.progress[partition].offset = offset
-        self._unsaved.setdefault(partition, [np.empty(0, np.int64)])
+        self._unsaved.add(partition)
 
     def handle(self, partition: int, records: Records) -> None:
         self.advance(partition, records.next_offset)
@@ -61,8 +61,7 @@ class Ledger:
             return
 
         outcome = self._pipeline.step(self._decode(records), partition)
-        self._unsaved[partition].append(outcome.learnt)
-        progress.learnt += len(outcome.learnt)
+        progress.learnt += outcome.learnt
         progress.predictions += len(outcome.accepted)
         progress.rejects += len(outcome.faults)
 
@@ -78,19 +77,31 @@ class Ledger:
 
     def commit(self, generation: Any, publish: int = 0) -> None:
         """Commit all that was handled, with the coefficients of up to `publish` models."""
-        for partition, learnt in self._unsaved.items():
-            slots = np.unique(np.concatenate(learnt))
-            snapshot = state.snapshot(self.models, partition, slots, self.progress[partition])
-            self._outbox.send_state(partition, *snapshot)
-            self.mark_unpublished(self.models.keys_of(slots))
+        for partition in self._unsaved:
+            self.mark_unpublished(self.save(partition))
         self._unsaved.clear()
 
         if keys := list(itertools.islice(self._unpublished, publish)):
-            self._outbox.send_coefficients(self.models.fits(keys))
+            fits = self.models.fits(key for key in keys if key in self.models.store.leaders)
+            self._outbox.send_coefficients([fit for fit in fits if fit.n])
             for key in keys:
                 del self._unpublished[key]
 
         self._outbox.commit({p: done.offset for p, done in self.progress.items()}, generation)
+
+    def save(self, partition: int) -> list[Key]:
+        """Send a partition's state. Returns the keys of the models that changed."""
+        progress, changes = self.progress[partition], self.models.take_changes(partition)
+        progress.rows = self.models.rows_learnt(partition)
+        progress.clock = self.models.router.clocks[partition]
+        self._outbox.send_state(partition, changes, progress)
+        changed = [key for key, part in changes if part == HEAD]
+        if gone := [key for key in changed if key not in self.models.store.leaders]:
+            self._outbox.withdraw_coefficients(gone)
+            if self._has_unplaced:  # or the next restore would bring the loaded model back
+                loaded: Changes = {(key, HEAD): None for key in gone}
+                self._outbox.send_state(UNPLACED, loaded, state.Progress(offset=0))
+        return changed
 
     def _decode(self, records: Records) -> Batch:
         batch = self._decoder.decode(records.values)
@@ -100,6 +111,7 @@ class Ledger:
         batch.faults |= records.unreadable
         if self._reads_message_key:
             batch.columns[MESSAGE_KEY] = text_column(MESSAGE_KEY, records.keys, batch.faults)
+        batch.columns[MESSAGE_TIME] = records.timestamps.view("M8[ms]")
         return batch
 
     def _warn_once(self, messages: Iterable[str]) -> None:

@@ -1,23 +1,41 @@
-"""The records of the state topic, and rebuilding models from them.
+"""The records of the state topic. Each value is inside a `livefit.envelope`.
 
-| Key | Value, inside `livefit.envelope` |
+| Key | Value |
 |---|---|
-| `definition/UUID` | `Definition`, as JSON. The first one in partition 0 counts |
-| `shard/P`, `shard/P/KEY` | a model's shard for input partition P, from `Models.save` |
+| `definition` | `Definition`, as JSON, in partition 0 |
+| `shard/P/PART/CHUNK[/KEY]` | a part of a model's shard for input partition P, or a tombstone |
 | `progress/P` | `Progress`, as JSON. It closes each commit's shards of P |
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Iterator
 
 from pydantic import BaseModel
 
 from livefit.envelope import seal, unseal
 from livefit.errors import LivefitError
-from livefit.jit import Ints
-from livefit.models import Key, Models
+from livefit.learning.expiry import Clock
+from livefit.learning.saving import Changes
 from livefit_worker.kafka.unpack import Records
+from livefit_worker.settings import ModelSettings
 from livefit_worker.spans import Spans
+
+DEFINITION = "definition"
+CHUNK_BYTES = 500_000
+
+
+class Definition(BaseModel):
+    """What a pipeline is. Its first worker stores this, and every later one must agree."""
+
+    topic: str
+    model: ModelSettings
+    """With `.` spelt out."""
+    given_formula: str
+    starts: dict[int, int]
+    """The first offset of each partition. Those not listed start at their earliest."""
+    loaded: str | None = None
+    """The SHA-256 of the file that it started from."""
+    has_unplaced: bool = False
+    """Whether loaded models wait for their keys to show which partition is theirs."""
 
 
 class Progress(BaseModel):
@@ -25,6 +43,9 @@ class Progress(BaseModel):
 
     offset: int
     """The next to read. It is kept here because a group's offsets expire."""
+    rows: int = 0
+    """In the partition's shards, which a restore checks."""
+    clock: Clock = Clock()
     learnt: int = 0
     predictions: int = 0
     rejects: int = 0
@@ -38,24 +59,28 @@ def describe(progress: Collection[Progress]) -> str:
     )
 
 
-def snapshot(
-    models: Models, partition: int, slots: Ints, progress: Progress
-) -> tuple[Spans, Spans]:
-    """The keys and values that record these shards and their partition's progress."""
-    shards = models.save(slots)
-    prefix = f"shard/{partition}"
-    keys = [prefix if key is None else f"{prefix}/{key}" for key in shards]
-    keys.append(f"progress/{partition}")
-    values = [*shards.values(), progress.model_dump_json().encode()]
-    return Spans.of(list(map(str.encode, keys))), Spans.of(list(map(seal, values)))
+def definition_record(definition: bytes) -> tuple[Spans, Spans]:
+    return Spans.of([DEFINITION.encode()]), Spans.of([seal(definition)])
 
 
-def entries(records: Records) -> Iterator[tuple[str, bytes]]:
+def snapshot(partition: int, changes: Changes, progress: Progress) -> tuple[Spans, Spans]:
+    """The keys and values that record these changes and their partition's progress."""
+    names, values = [], list[bytes | None]()
+    for (key, part), data in changes.items():
+        for chunk, start in enumerate(range(0, len(data) if data else 1, CHUNK_BYTES)):
+            names.append(f"shard/{partition}/{part}/{chunk}" + ("" if key is None else f"/{key}"))
+            values.append(data and seal(data[start : start + CHUNK_BYTES]))
+    names.append(f"progress/{partition}")
+    values.append(seal(progress.model_dump_json().encode()))
+    return Spans.of(list(map(str.encode, names))), Spans.of(values)
+
+
+def entries(records: Records) -> Iterator[tuple[str, bytes | None]]:
     """The keys and payloads of state records."""
     for key, value in zip(records.keys.to_list(), records.values.to_list(), strict=True):
         name = key.decode(errors="replace")
         try:
-            yield name, unseal(value)
+            yield name, unseal(value) if value else None
         except LivefitError as error:
             raise damaged(f"record {name!r}: {error}") from None
 
@@ -64,36 +89,3 @@ def damaged(problem: str) -> LivefitError:
     return LivefitError(
         f"the state topic cannot be used ({problem}); `livefit reset` starts the pipeline afresh"
     )
-
-
-class Restorer:
-    """Loads state records into models, a whole commit at a time."""
-
-    def __init__(self, models: Models) -> None:
-        self._models = models
-        self._staged: dict[int, dict[Key, bytes]] = defaultdict(dict)
-        self.progress: dict[int, Progress] = {}
-
-    def apply(self, records: Records, skip: Container[int] = ()) -> list[Key]:
-        """Returns the keys of the models that changed."""
-        committed: dict[int, dict[Key, bytes]] = defaultdict(dict)
-        for name, payload in entries(records):
-            kind, number, *key = name.split("/", 2)
-            if kind == "definition" or (partition := int(number)) in skip:
-                continue
-            if kind == "shard":
-                self._staged[partition][key[0] if key else None] = payload
-            else:
-                committed[partition] |= self._staged.pop(partition, {})
-                self.progress[partition] = Progress.model_validate_json(payload)
-        for partition, shards in committed.items():
-            self._models.load(shards, partition)
-        return [key for shards in committed.values() for key in shards]
-
-    def verify(self, partition: int) -> None:
-        found = self._models.rows_learnt(partition)
-        expected = self.progress[partition].learnt if partition in self.progress else 0
-        if found != expected:
-            raise damaged(
-                f"partition {partition} learnt {expected:,} rows; its models hold {found:,}"
-            )

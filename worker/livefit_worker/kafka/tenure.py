@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from livefit.errors import LivefitError
 from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
-from livefit_worker.kafka.definition import Definition
+from livefit_worker.kafka.definition import require_one_order
 from livefit_worker.kafka.ledger import Ledger
 from livefit_worker.kafka.membership import Assignment, Membership
 from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.reading import Reader
-from livefit_worker.kafka.state import Progress, Restorer, describe
+from livefit_worker.kafka.restoring import Restorer
+from livefit_worker.kafka.state import Definition, Progress, describe
 from livefit_worker.kafka.topics import Names, Output, input_partitions
 from livefit_worker.settings import RunSettings
 
@@ -46,7 +47,7 @@ class Tenure:
 
     def __init__(self, job: Job, assignment: Assignment, outbox: Outbox, state: Reader) -> None:
         self._job, self._assignment, self._state = job, assignment, state
-        self._ledger = Ledger(job.definition.model, job.names, outbox)
+        self._ledger = Ledger(job.definition, job.names, outbox)
         self._restorer = Restorer(self._ledger.models)
         self._others = job.ends.keys() - assignment.partitions
 
@@ -62,14 +63,16 @@ class Tenure:
         job = self._job
         while not self._state.caught_up:
             for _, records in self._state.poll():
-                self._restorer.apply(records)
+                self._restorer.read(records)
             job.group.join()
             if job.stop.is_set() or self._revoked:
                 return False
+        self._restorer.load()
         topic = job.outputs[job.names.state]
         self._state.pause(set(topic.partitions) - set(map(topic.beside, self._others)))
 
         inputs = input_partitions(job.cluster, job.settings.topic)
+        require_one_order(job.definition.model, len(inputs))
         firsts, ends = job.cluster.offsets(inputs, EARLIEST), job.cluster.offsets(inputs, LATEST)
         for partition in self._assignment.partitions:
             self._resume(partition, firsts[partition], ends[partition])
@@ -79,7 +82,7 @@ class Tenure:
 
     def _resume(self, partition: int, first: int, end: int) -> None:
         ledger = self._ledger
-        self._restorer.verify(partition)
+        self._restorer.take_over(partition)
         fresh = Progress(offset=self._job.definition.starts.get(partition, first))
         progress = ledger.progress[partition] = self._restorer.progress.get(partition, fresh)
         if not first <= progress.offset <= end:
@@ -132,7 +135,8 @@ class Tenure:
         """Take in the shards that other workers have committed."""
         models, own = self._ledger.models, self._assignment.partitions
         for _, records in self._state.poll(0):
-            changed = self._restorer.apply(records, skip=own)
+            self._restorer.read(records)
+            changed = self._restorer.load()
             shared = (key for key in changed if any(models.has_shard(key, p) for p in own))
             self._ledger.mark_unpublished(shared)
 

@@ -49,7 +49,7 @@ def input_partitions(cluster: Cluster, topic: str) -> list[TopicPartition]:
 
 
 def prepare_outputs(cluster: Cluster, names: Names, topic: str) -> dict[str, Output]:
-    """Create the topics that are missing, and check those that were made beforehand."""
+    """Create the topics that are missing."""
     count = len(input_partitions(cluster, topic))
     wanted: dict[str, tuple[int, dict[str, str]]] = {
         names.predictions: (count, {}),
@@ -68,7 +68,12 @@ def prepare_outputs(cluster: Cluster, names: Names, topic: str) -> dict[str, Out
                 )
     cluster.admin.wait_for_topics(list(wanted))
 
-    configs = {name: cluster.topic_config(name) for name in wanted}
+    return describe_outputs(cluster, names)
+
+
+def describe_outputs(cluster: Cluster, names: Names) -> dict[str, Output]:
+    topics = names.predictions, names.rejects, names.coefficients, names.state
+    configs = {name: cluster.topic_config(name) for name in topics}
     if configs[names.state]["cleanup.policy"] != "compact":
         raise LivefitError(f"{names.state} would lose models: set its cleanup.policy to compact")
     return {
@@ -77,19 +82,6 @@ def prepare_outputs(cluster: Cluster, names: Names, topic: str) -> dict[str, Out
         )
         for name, config in configs.items()
     }
-
-
-def reset(cluster: Cluster, names: Names) -> None:
-    """Delete the group and the models. Predictions and rejects are the user's, and stay."""
-    outcome = cluster.delete_group(names.group)
-    if outcome == "NonEmptyGroupError":
-        raise LivefitError(f"pipeline {names.pipeline!r} has running workers: stop them first")
-    if outcome not in ("OK", "GroupIdNotFoundError"):
-        raise errors.KafkaError(outcome)
-    existing = [name for name in (names.coefficients, names.state) if cluster.partitions(name)]
-    if not existing and outcome != "OK":
-        raise no_such_pipeline(cluster, names)
-    cluster.admin.delete_topics(existing)
 
 
 def no_such_pipeline(cluster: Cluster, names: Names) -> LivefitError:

@@ -45,14 +45,20 @@ class Transactions:
             to = output.beside(partition)
             self._deliveries.append(internals.Delivery(self._producer, to, batch))
 
-    def commit(self, offsets: dict[TopicPartition, int], generation: Any) -> None:
+    def flush(self) -> None:
+        self._confirm(leave=0)
+
+    def commit(
+        self, offsets: dict[TopicPartition, int] | None = None, generation: Any = None
+    ) -> None:
         self._begin()
         # 1. Every batch is in its log. kafka-python would commit without one that had failed. And
         #    a successor must find all of a transaction that can still commit when it restores.
-        self._confirm(leave=0)
+        self.flush()
         # 2. The offsets, which the broker refuses unless this worker still owns the partitions.
-        positions = {partition: OffsetAndMetadata(at, "", -1) for partition, at in offsets.items()}
-        internals.send_offsets(self._producer, positions, generation, self._timeout_s)
+        if offsets:
+            positions = {place: OffsetAndMetadata(at, "", -1) for place, at in offsets.items()}
+            internals.send_offsets(self._producer, positions, generation, self._timeout_s)
         # 3. All of it becomes visible at once.
         internals.commit_transaction(self._producer, self._timeout_s)
         self._open = False

@@ -9,7 +9,7 @@ from crc32c import crc32c
 
 from livefit.errors import LivefitError
 from livefit.jit import Ints
-from livefit.values import Faults
+from livefit.terms.values import Faults
 from livefit_worker.kafka import scan, wire
 from livefit_worker.kafka.compression import inflate_into
 from livefit_worker.spans import Spans

@@ -9,7 +9,7 @@ import uuid
 from kafka import errors
 
 from livefit_worker.kafka.cluster import LATEST, connect
-from livefit_worker.kafka.definition import agree_on_definition
+from livefit_worker.kafka.definition import agree_on_definition, require_one_order
 from livefit_worker.kafka.membership import Membership
 from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.reading import Reader
@@ -28,6 +28,7 @@ _HOPELESS = (errors.AuthorizationError, errors.InvalidSessionTimeoutError)
 def run(settings: RunSettings, stop: threading.Event) -> None:
     names, topic = Names(settings.name), settings.topic
     with connect(settings.brokers) as cluster:
+        require_one_order(settings.model_only(), len(input_partitions(cluster, topic)))
         outputs = prepare_outputs(cluster, names, topic)
         if not (definition := agree_on_definition(cluster, names, settings, stop)):
             return

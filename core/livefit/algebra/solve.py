@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livefit import double_double as dd
+from livefit.algebra import double_double as dd
+from livefit.algebra.sums import position
 from livefit.jit import Floats, inner_kernel, kernel
-from livefit.sums import position
 
 RANK_TOLERANCE = 1e-24
 """The share of a column's squared size that must be its own, or the column is left out.
@@ -24,12 +24,14 @@ class Solution(NamedTuple):
     slopes: Floats  # (width, 2, width): slopes[j] are the coefficients of column j's regression
     pivots: Floats  # (2, width): its residual sum of squares; 0 for a column that is left out
     scales: Floats  # (width): the squared size of the numbers that cancelled to give that pivot
+    excluded: np.ndarray  # (width): set by the caller, for columns that are no part of the model
 
 
 @kernel
 def new_solution(width: int) -> Solution:
     square = (width, 2, width)
-    return Solution(np.zeros(square), np.zeros(square), np.zeros((2, width)), np.zeros(width))
+    pivots, scales, excluded = np.zeros((2, width)), np.zeros(width), np.zeros(width, np.bool_)
+    return Solution(np.zeros(square), np.zeros(square), pivots, scales, excluded)
 
 
 @inner_kernel
@@ -39,20 +41,22 @@ def rounding_share(rows: float) -> float:
 
 
 @kernel
-def solve(sums: Floats, intercept: bool, solution: Solution) -> None:
+def solve(sums: Floats, rows: float, penalty: float, solution: Solution) -> None:
     """Factorise column by column, so that of collinear terms the later one goes."""
-    upper, slopes, pivots, scales = solution
+    upper, slopes, pivots, scales, excluded = solution
     width = len(scales)
-    noise = rounding_share(sums[0, 0])
+    noise = rounding_share(rows)
     for j in range(width):
         pivot = _eliminate(sums, j, upper, pivots, slopes[j])
+        if 0 < j < width - 1 and sums[0, position(j, j, width)] > 0:
+            pivot = dd.add(pivot, (penalty, 0.0))
         _back_substitute(j, upper, pivots, slopes[j])
         # S_jj alone is too small a scale for `duration = end - start`, hence the other columns.
         scales[j] = sums[0, position(j, j, width)]
         for k in range(j):
             scales[j] += (slopes[j, 0, k] * math.sqrt(sums[0, position(k, k, width)])) ** 2
         tolerance = noise if j == width - 1 else noise + RANK_TOLERANCE
-        kept = pivot[0] > tolerance * scales[j] and (j > 0 or intercept)
+        kept = pivot[0] > tolerance * scales[j] and not excluded[j]
         dd.store(pivots, j, pivot if kept else (0.0, 0.0))
 
 

@@ -5,14 +5,15 @@ import functools
 from numpy.polynomial import Chebyshev
 from scipy.special import stdtrit
 
-from livefit.double_double import fma
+from livefit.algebra.double_double import fma
 from livefit.jit import Floats, inner_kernel
 
 
 @functools.cache
 def quantile_series(level: float) -> Floats:
     """The two-sided quantile as a Chebyshev series in 1/dof, in which it is smooth."""
-    series = Chebyshev.interpolate(lambda u: stdtrit(1 / u, (1 + level) / 2), 16, domain=[0, 1])
+    degree = 16 if level <= 0.95 else 32
+    series = Chebyshev.interpolate(lambda u: stdtrit(1 / u, (1 + level) / 2), degree, [0, 1])
     return series.coef.astype(float)
 
 

@@ -1,4 +1,4 @@
-"""Predictions as users see them."""
+"""Predictions as users see them, from the array of results that the kernel fills."""
 
 import math
 from typing import NamedTuple
@@ -7,13 +7,17 @@ import polars as pl
 
 from livefit.jit import Floats
 
+PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS, LEARNT, ALARM, WILD = range(SIZE := 10)
+"""The results' rows. The last three say what the row set off: how many rows were learnt, a drift
+alarm's direction, and whether an earlier row's time turned out wild."""
+
 STATUSES = ("ok", "undetermined", "missing_feature")
 OK, UNDETERMINED, MISSING_FEATURE = range(3)
 _STATUS_COLUMN = pl.Series("status", STATUSES, pl.Enum(STATUSES))
 
 
 class Prediction(NamedTuple):
-    """A prediction with its 95% interval, from `n` earlier rows."""
+    """A prediction with its interval, from `n` earlier rows."""
 
     prediction: float | None
     lower: float | None
@@ -24,7 +28,7 @@ class Prediction(NamedTuple):
 
 def as_prediction(results: Floats) -> Prediction:
     """The one row of a kernel's results."""
-    prediction, lower, upper, n, status = results.ravel().tolist()
+    prediction, lower, upper, _, _, n, status, *_ = results.ravel().tolist()
     return Prediction(
         prediction if math.isfinite(prediction) else None,
         lower if math.isfinite(lower) else None,
@@ -35,10 +39,9 @@ def as_prediction(results: Floats) -> Prediction:
 
 
 def as_columns(results: Floats) -> list[pl.Series]:
-    """A kernel's results, with a column for each field of `Prediction`."""
-    numbers = zip(Prediction._fields, results[:3], strict=False)
+    numbers = zip(("prediction", "lower", "upper", "actual", "z_score"), results, strict=False)
     return [
         *(pl.Series(name, values, nan_to_null=True) for name, values in numbers),
-        pl.Series("n", results[3].astype(int)),
-        _STATUS_COLUMN.gather(results[4].astype("u4")),
+        pl.Series("n", results[N].astype(int)),
+        _STATUS_COLUMN.gather(results[STATUS].astype("u4")),
     ]

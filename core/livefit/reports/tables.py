@@ -19,3 +19,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(
         "  ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows
     )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

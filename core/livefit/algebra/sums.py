@@ -1,0 +1,75 @@
+"""The running sums S = Σw·zzᵀ over rows z = (1, x₁ … xₚ, y) of weight w.
+
+S holds n, Σx, Σy, Σxy, Σx² and every cross term, and is all that least squares needs. A fit
+subtracts these sums from one another: at x ≈ 1.7e9, Σx² and (Σx)²/n agree in their first 17 digits
+and float64 is left with nothing. So each sum is a double-double.
+
+S is symmetric, and only its upper triangle is stored, row after row, with shape (2, size).
+"""
+
+import numpy as np
+
+from livefit.algebra import double_double as dd
+from livefit.jit import Floats, Ints, inner_kernel, kernel, signed, unsigned
+
+_VANISHING = 1e-250
+
+
+def triangle_size(width: int) -> int:
+    return width * (width + 1) // 2
+
+
+def triangle_places(columns: Ints, width: int) -> Ints:
+    """Where the triangle of these columns stands within a triangle of `width` columns."""
+    row, column = (columns[side] for side in np.triu_indices(len(columns)))
+    return row * width - row * (row + 1) // 2 + column
+
+
+@inner_kernel
+def position(row: int, column: int, width: int) -> int:
+    """Where (row, column) stands in a stored triangle, for row <= column."""
+    return unsigned(row * width - (row * (row + 1) >> 1) + column)
+
+
+@inner_kernel
+def add_row(sums: Floats, z: Floats, width: int, weight: float, products: Floats) -> None:
+    """Products are gathered first, so that adding them is one long loop for the vector unit.
+
+    The triangle's rows for zeros in z are skipped, which is most of them for a category.
+    """
+    start = 0
+    for row in range(width):
+        if z[0, row] == 0:
+            _add_range(sums, products, start, signed(position(row, row, width)))
+            start = signed(position(row + 1, row + 1, width))
+            continue
+        left = dd.raw_product(dd.load(z, row), (weight, 0.0))
+        for column in range(row, width):
+            product = dd.raw_product(left, dd.load(z, unsigned(column)))
+            dd.store(products, position(row, column, width), product)
+    _add_range(sums, products, start, sums.shape[1])
+
+
+@inner_kernel
+def _add_range(sums: Floats, other: Floats, start: int, end: int) -> None:
+    for step in range(end - start):
+        at = unsigned(start + step)
+        dd.store(sums, at, dd.add(dd.load(sums, at), dd.load(other, at)))
+
+
+@kernel
+def merge(sums: Floats, other: Floats, scale: float) -> None:
+    """Add `other`, scaled, into `sums`."""
+    for at in range(sums.shape[1]):
+        dd.store(sums, at, dd.add(dd.load(sums, at), dd.multiply(dd.load(other, at), (scale, 0.0))))
+
+
+@kernel
+def shrink(sums: Floats, width: int, scale: float) -> None:
+    """Scale the sums. A column that nears underflow, where its digits would go, is zeroed whole."""
+    for at in range(sums.shape[1]):
+        dd.store(sums, at, dd.multiply(dd.load(sums, at), (scale, 0.0)))
+    for j in range(width):
+        if sums[0, position(j, j, width)] < _VANISHING:
+            for k in range(width):
+                dd.store(sums, position(min(j, k), max(j, k), width), (0.0, 0.0))

@@ -1,0 +1,1 @@
+"""What models remember, and how each row changes it."""

@@ -1,0 +1,201 @@
+"""The loop over rows: predict from the earlier rows, score the prediction, then learn.
+
+The data alone decide when a factor is derived afresh, so batch sizes and restarts change no bit.
+"""
+
+import math
+
+from livefit.algebra import factor as factors
+from livefit.algebra.student import quantile
+from livefit.algebra.sums import add_row, shrink
+from livefit.jit import Floats, Ints, inner_kernel, kernel
+from livefit.learning import decay, drift, jumps, scores, window
+from livefit.learning.rules import Rules
+from livefit.learning.shards import Shards
+from livefit.learning.totals import Workspace, new_workspace, rederive
+from livefit.reports import predictions as out
+from livefit.terms import rows
+
+
+@kernel
+def predict_learn(
+    shards: Shards, rules: Rules, slots: Ints, batch: Floats, learn: bool, results: Floats
+) -> None:
+    """Fill `results`, of shape (out.SIZE, len(batch)). A row without a target is only predicted."""
+    _each_row(shards, rules, slots, batch, learn, results, new_workspace(rules.width))
+
+
+@inner_kernel
+def _each_row(
+    shards: Shards,
+    rules: Rules,
+    slots: Ints,
+    batch: Floats,
+    learn: bool,
+    results: Floats,
+    work: Workspace,
+) -> None:
+    for i in range(len(batch)):
+        z, slot, result = batch[i], slots[i], results[:, i]
+        book, leader = shards.books[slot], shards.books[shards.desks[slot].leader]
+        for field in range(out.SIZE):
+            result[field] = math.nan if field < out.N else 0.0
+        result[out.ACTUAL], result[out.N] = rows.target_of(z), leader.whole.n
+        if z[rows.KIND] == rows.INCOMPLETE:
+            result[out.STATUS] = out.MISSING_FEATURE
+            continue
+        labelled = learn and not math.isnan(rows.target_of(z)) and z[rows.WEIGHT] > 0
+
+        # Most rows are rotated into the factor by the sweep that predicts them.
+        z[rows.NUMBER] = book.own.learnt + 1
+        clock, aged = decay.clock_of(rules, z), 0.0
+        if (
+            labelled
+            and leader.whole.learnt
+            and not book.holding
+            and jumps.judge(rules, book, leader.whole, z[rows.TIME]) == jumps.ON_TIME
+            and decay.landmark_for(rules, clock) <= leader.whole.landmark
+            # A penalty does not decay with the rows, which no rotation can express.
+            and (rules.ridge == 0 or math.isinf(rules.half_life))
+        ):
+            aged = decay.weight_at(rules, clock, leader.whole.landmark)
+        followed = _predict(shards, rules, slot, z, aged * z[rows.WEIGHT], labelled, result, work)
+        if not labelled:
+            continue
+
+        shards.desks[slot].changed = True
+        before = book.own.learnt
+        if not aged:
+            _learn_with_care(shards, rules, slot, z, result, work)
+        else:
+            _remember(shards, rules, slot, z, work)
+            decay.note_learnt(leader.whole, z)
+            decay.count_in(leader.whole, aged, 1)
+            leader.countdown -= 1
+            if not (followed and leader.countdown > 0 and _forget(shards, rules, slot, work)):
+                rederive(shards, rules, slot, work)
+        result[out.LEARNT] = book.own.learnt - before
+
+
+@inner_kernel
+def _predict(
+    shards: Shards,
+    rules: Rules,
+    slot: int,
+    z: Floats,
+    weight: float,
+    labelled: bool,
+    result: Floats,
+    work: Workspace,
+) -> bool:
+    """Also rotates the row in, at this weight. Says whether the factor followed it well."""
+    first = shards.desks[slot].leader
+    book, leader, factor = shards.books[slot], shards.books[first], shards.factors[first]
+    model, actual = leader.whole, rows.target_of(z)
+    residual_sum = factors.residual_sum(factor, rules.width)
+    prediction, leverage, rank, determined = factors.sweep(
+        factor, z, weight, leader.usual_weight, work.rest
+    )
+    has_rows = model.n >= rules.min_rows
+    is_ok = has_rows and determined and z[rows.KIND] == rows.COMPLETE
+    result[out.STATUS] = out.OK if is_ok else out.UNDETERMINED
+    if has_rows:
+        result[out.PREDICTION] = prediction
+
+    margin, dof = math.nan, decay.effective_rows(model) - rank
+    if is_ok and dof >= 1:
+        # As if the decay weights were scaled to add up to the effective number of rows.
+        noise = model.mass / (model.mass2 * z[rows.WEIGHT])
+        deviation = math.sqrt(residual_sum / dof * (noise + leverage))
+        if math.isfinite(deviation):
+            margin = quantile(rules.series, dof) * deviation
+            result[out.LOWER], result[out.UPPER] = prediction - margin, prediction + margin
+            if deviation > 0:
+                result[out.Z_SCORE] = (actual - prediction) / deviation
+    if labelled:
+        if is_ok:
+            scores.score(book, actual, actual - prediction, margin)
+        if math.isfinite(result[out.Z_SCORE]):
+            result[out.ALARM] = drift.watch(book.drift, result[out.Z_SCORE])
+        scores.note_target(book, actual)
+    return determined and weight * leverage < factors.MAX_CANCELLATION
+
+
+@inner_kernel
+def _remember(shards: Shards, rules: Rules, slot: int, z: Floats, work: Workspace) -> None:
+    """Add a row to its shard."""
+    book = shards.books[slot]
+    own = book.own
+    if own.learnt and z[rows.TIME] > own.time:
+        book.gap = z[rows.TIME] - own.time
+    decay.note_learnt(own, z)
+    z[rows.NUMBER] = own.learnt
+    if window.has_window(rules):
+        window.insert(shards, rules, slot, z)
+        return
+    clock = decay.clock_of(rules, z)
+    landmark = decay.landmark_for(rules, clock)
+    if landmark > own.landmark or own.learnt == 1:
+        scale = decay.weight_at(rules, own.landmark, landmark) if own.learnt > 1 else 0.0
+        shrink(shards.sums[slot], rules.width, scale)
+        own.landmark, own.mass, own.mass2 = landmark, own.mass * scale, own.mass2 * scale * scale
+    aged = decay.weight_at(rules, clock, own.landmark)
+    decay.count_in(own, aged, 1)
+    add_row(shards.sums[slot], z, rules.width, aged * z[rows.WEIGHT], work.products)
+
+
+@inner_kernel
+def _forget(shards: Shards, rules: Rules, slot: int, work: Workspace) -> bool:
+    """Rotate out the rows that have left the window. Says whether the factor is still sound."""
+    first = slot = shards.desks[slot].leader
+    model = shards.books[first].whole
+    while window.has_window(rules):
+        book = shards.books[slot]
+        while book.first < book.end:
+            z = shards.windows[window.index_of(shards.desks[slot], book.first)]
+            if not window.has_left(rules, z, model):
+                break
+            book.first += 1
+            aged = decay.weight_at(rules, decay.clock_of(rules, z), model.landmark)
+            decay.count_in(model, aged, -1)
+            if not factors.unlearn(shards.factors[first], z, aged * z[rows.WEIGHT], work.rest):
+                return False
+        slot = shards.desks[slot].next
+        if slot == first:
+            break
+    return True
+
+
+@kernel
+def _learn_with_care(
+    shards: Shards, rules: Rules, slot: int, z: Floats, result: Floats, work: Workspace
+) -> None:
+    """Learn a row that no rotation can follow, once any held row is settled."""
+    book, model = shards.books[slot], shards.books[shards.desks[slot].leader].whole
+    held = shards.held[slot]
+    if book.holding:
+        confirmed = jumps.confirms(z[rows.TIME], held[rows.TIME], model)
+        first_was_wild = confirmed and model.learnt == 1 and held[rows.TIME] < model.time
+        if first_was_wild:
+            book.own.learnt, book.own.n, book.first = 0.0, 0.0, book.end
+        if confirmed:
+            _learn_and_rederive(shards, rules, slot, held, work)
+        result[out.WILD] = first_was_wild or not confirmed
+        book.wild += result[out.WILD]
+
+    verdict = jumps.judge(rules, book, model, z[rows.TIME])
+    book.holding = verdict == jumps.JUMP
+    if verdict == jumps.JUMP:
+        rows.copy(z, held)
+    elif verdict == jumps.TOO_OLD:
+        book.late += 1
+    else:
+        _learn_and_rederive(shards, rules, slot, z, work)
+
+
+@kernel
+def _learn_and_rederive(
+    shards: Shards, rules: Rules, slot: int, z: Floats, work: Workspace
+) -> None:
+    _remember(shards, rules, slot, z, work)
+    rederive(shards, rules, slot, work)

@@ -1,0 +1,98 @@
+"""Which shard each row goes to: admitting new keys, and dropping idle ones."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from livefit.jit import Floats, Ints
+from livefit.learning import expiry, saving
+from livefit.learning.store import NOBODY, UNPLACED, Key, Store
+from livefit.options import Options
+from livefit.terms import inputs
+from livefit.terms.values import Faults
+
+CHUNK_ROWS = 8_192
+"""So that a chunk's rows are still in the processor's cache when they are learnt."""
+
+
+class Router:
+    def __init__(self, options: Options, source: inputs.Inputs, store: Store) -> None:
+        self._options, self._inputs, self._store = options, source, store
+        self._order_dependence = options.order_dependence
+        self._has_lags = bool(store.layout.formula.lags)
+        self.clocks: dict[int, expiry.Clock] = defaultdict(expiry.Clock)
+        self.removals: dict[int, saving.Changes] = defaultdict(dict)
+
+    def remove(self, key: Key, partition: int) -> None:
+        slot = self._store.slots[partition][key]
+        self.removals[partition] |= saving.removal(self._store, slot)
+        self._store.remove(slot)
+
+    def chunks(self, values: Floats, partition: int) -> Iterable[tuple[int, int, float]]:
+        """Runs of rows, each within one tick of the clock that expires keys."""
+        count = values.shape[1]
+        cuts, ticks = {*range(0, count, CHUNK_ROWS), count}, np.zeros(count)
+        if self._options.expire_keys:
+            ticks = self.clocks[partition].advance(self._claimed_ticks(values))
+            cuts.update((np.flatnonzero(ticks[1:] != ticks[:-1]) + 1).tolist())
+        return ((start, end, ticks[start]) for start, end in itertools.pairwise(sorted(cuts)))
+
+    def _claimed_ticks(self, values: Floats) -> Floats:
+        assert self._options.expire_keys
+        ticks: Floats = np.floor(
+            values[inputs.TIME] / self._options.expire_keys.size * expiry.TICKS_PER_PERIOD
+        )
+        return ticks
+
+    def slots(
+        self, values: Floats, keys: list[Key] | None, partition: int, tick: float
+    ) -> tuple[Ints, Faults]:
+        count, store = values.shape[1], self._store
+        if self._options.expire_keys and np.isfinite(tick) and tick != self.clocks[partition].tick:
+            self.clocks[partition].tick = float(tick)
+            for slot in expiry.idle_slots(store, partition, tick):
+                self.remove(store.keys[slot], partition)
+
+        faults: Faults = {}
+        if keys is None:
+            slots = np.full(count, store.slot_for(None, partition))
+        else:
+            found = map(store.slots[partition].get, keys, itertools.repeat(NOBODY))
+            slots = np.fromiter(found, np.int64, count)
+            if self._order_dependence:
+                slots[store.shards.desks["next"][slots] != slots] = NOBODY
+            if not slots.all():
+                self._place_new_keys(values, keys, partition, slots, faults)
+        if self._options.expire_keys:
+            claims = np.fmax(self._claimed_ticks(values), tick)
+            expiry.note_activity(store, slots[slots != NOBODY], claims[slots != NOBODY])
+        return slots, faults
+
+    def _place_new_keys(
+        self, values: Floats, keys: list[Key], partition: int, slots: Ints, faults: Faults
+    ) -> None:
+        """A row gets a shard only if it leaves something to remember."""
+        store, limit = self._store, self._options.max_keys
+        leaves_trace = self._inputs.labelled(values)
+        leaves_trace |= bool(self._has_lags or self._options.expire_keys)
+        new = np.flatnonzero(slots == NOBODY).tolist()
+        for row, needs_shard in zip(new, leaves_trace[new].tolist(), strict=True):
+            key = keys[row]
+            leader = store.leaders.get(key, NOBODY)
+            if not needs_shard:
+                slots[row] = leader
+            elif leader == NOBODY and len(store.leaders) >= limit:
+                faults[row] = f"there are {limit:,} models already: raise --max-keys"
+            elif self._order_dependence and leader != NOBODY and self._is_split(leader, partition):
+                faults[row] = (
+                    f"its key came on two partitions, and {self._order_dependence} needs one "
+                    "order: were partitions added, or do producers hash keys differently?"
+                )
+            else:
+                slots[row] = store.slot_for(key, partition)
+
+    def _is_split(self, leader: int, partition: int) -> bool:
+        desk = self._store.shards.desks[leader]
+        return bool(desk["next"] != leader or desk["partition"] not in (partition, UNPLACED))

@@ -1,0 +1,160 @@
+"""Shards as bytes.
+
+A shard is a head and, under a window, numbered pages of rows, so that a commit rewrites only the
+pages that changed. Each part is a line of JSON with the levels that give it its columns, then
+little-endian numbers: for a head, the arrays of `Shards` from `books` to `held`. The factor goes
+too, so that predictions resume bit for bit.
+"""
+
+import functools
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from livefit.errors import LivefitError
+from livefit.jit import Floats, Ints
+from livefit.learning.shards import Shards
+from livefit.learning.store import Key, Store
+from livefit.terms.design import Design
+from livefit.terms.formula import Formula
+from livefit.terms.layout import Layout
+
+HEAD = -1
+PAGE_ROWS = 32
+
+Parts = dict[tuple[Key, int], bytes]
+Changes = dict[tuple[Key, int], bytes | None]
+"""None stands for a part that is gone."""
+
+_FACTOR_FIELDS = ["whole", "countdown", "usual_weight"]
+
+
+def parts_of(store: Store, slots: Ints, changed_only: bool = False) -> Parts:
+    shards, prefix = store.shards, store.layout.signature + b"\n"
+    leaders = shards.desks["leader"][slots]
+    books = shards.books[slots]
+    books[_FACTOR_FIELDS] = shards.books[leaders][_FACTOR_FIELDS]
+    arrays = books, shards.sums[slots], shards.factors[leaders], shards.histories[slots]
+    heads = np.hstack([_as_floats(array) for array in (*arrays, shards.held[slots])])
+    keys = [store.keys[slot] for slot in slots.tolist()]
+    parts = {(key, HEAD): prefix + head.tobytes() for key, head in zip(keys, heads, strict=True)}
+    for i in np.flatnonzero(books["end"] > books["first"]).tolist():
+        slot, first, end = slots[i], books["first"][i], books["end"][i]
+        since = max(first, shards.desks["changed_from"][slot]) if changed_only else first
+        for page in _pages(since, end):
+            start = page * PAGE_ROWS
+            rows = shards.windows[store.window_places(slot, start, min(end, start + PAGE_ROWS))]
+            rows[: max(first - start, 0)] = 0
+            parts[keys[i], page] = prefix + rows.tobytes()
+    return parts
+
+
+def take_changes(store: Store, partition: int) -> Changes:
+    """What has changed in a partition since the last call."""
+    slots, desks, books = store.slots_in(partition), store.shards.desks, store.shards.books
+    slots = slots[desks["changed"][slots] != 0]
+    changes: Changes = {}
+    for slot in slots[desks["saved_end"][slots] > 0].tolist():
+        kept = _pages(books["first"][slot], books["end"][slot])
+        saved = _pages(desks["saved_first"][slot], desks["saved_end"][slot])
+        gone = range(saved.start, min(saved.stop, kept.start)) if kept else saved
+        changes |= {(store.keys[slot], page): None for page in gone}
+    changes |= parts_of(store, slots, changed_only=True)
+    _mark_saved(store, slots)
+    return changes
+
+
+def removal(store: Store, slot: int) -> Changes:
+    desk = store.shards.desks[slot]
+    pages = _pages(desk["saved_first"], desk["saved_end"])
+    return {(store.keys[slot], part): None for part in (*pages, HEAD)}
+
+
+def load(
+    store: Store, design: Design, parts: Mapping[tuple[Key, int], bytes], partition: int
+) -> None:
+    """Replace the shards whose heads are among these parts."""
+    layouts = {data[: data.index(b"\n")]: None for data in parts.values()}
+    for signature in layouts:
+        design.include(json.loads(signature))
+    store.adopt(design.layout)
+    heads: dict[bytes, dict[Key, bytes]] = defaultdict(dict)
+    for (key, part), data in parts.items():
+        if part == HEAD:
+            signature, _, heads[signature][key] = data.partition(b"\n")
+    for signature, saved in heads.items():
+        slots = np.array([store.slot_for(key, partition) for key in saved])
+        _load_heads(store, _layout(design.formula, signature), list(saved.values()), slots)
+        books = store.shards.books
+        for slot in slots[books["end"][slots] > books["first"][slots]].tolist():
+            _load_window(store, parts, slot)
+        _mark_saved(store, slots)
+        # A saved factor stands for its whole model only if that was, and is, this one shard.
+        loaded, alone = books[slots], store.shards.desks["next"][slots] == slots
+        store.rederive(slots[~alone | (loaded["whole"]["learnt"] != loaded["own"]["learnt"])])
+
+
+def _load_heads(store: Store, layout: Layout, heads: list[bytes], slots: Ints) -> None:
+    shards = store.blank(len(heads), layout)
+    arrays = [_as_floats(array) for array in shards[:-2]]
+    ends = np.cumsum([array.shape[1] for array in arrays])
+    if any(len(head) != 8 * ends[-1] for head in heads):
+        raise LivefitError(f"the saved data is not a model of {layout.formula}")
+    table = np.frombuffer(b"".join(heads), "<f8").reshape(len(heads), -1)
+    for array, saved in zip(arrays, np.hsplit(table, ends[:-1]), strict=True):
+        array[:] = saved
+    for array, saved in zip(
+        store.shards, _in_present_layout(store, shards, layout)[:-2], strict=False
+    ):
+        array[slots] = saved
+
+
+def _load_window(store: Store, parts: Mapping[tuple[Key, int], bytes], slot: int) -> None:
+    book, key = store.shards.books[slot], store.keys[slot]
+    first, end = int(book["first"]), int(book["end"])
+    pages = []
+    for page in _pages(first, end):
+        signature, _, data = parts.get((key, page), b"").partition(b"\n")
+        if not data:
+            raise LivefitError(f"the saved window of model {key!r} lacks page {page}")
+        layout = _layout(store.layout.formula, signature)
+        shards = store.blank(0, layout)
+        rows = np.frombuffer(data, "<f8").reshape(-1, *shards.windows.shape[1:])
+        pages.append(_in_present_layout(store, shards._replace(windows=rows), layout).windows)
+    book["end"] = first
+    store.make_room(np.array([slot]), np.array([end - first]))
+    book["end"] = end
+    rows = np.concatenate(pages)[first % PAGE_ROWS :]
+    store.shards.windows[store.window_places(slot, first, end)] = rows
+
+
+def _in_present_layout(store: Store, shards: Shards, layout: Layout) -> Shards:
+    return (
+        shards
+        if layout.width == store.layout.width
+        else store.widened(shards, layout, store.layout)
+    )
+
+
+def _mark_saved(store: Store, slots: Ints) -> None:
+    desks, books = store.shards.desks, store.shards.books
+    desks["changed"][slots] = False
+    desks["saved_first"][slots] = books["first"][slots]
+    desks["saved_end"][slots] = desks["changed_from"][slots] = books["end"][slots]
+
+
+def _pages(first: int, end: int) -> range:
+    return range(first // PAGE_ROWS, (end - 1) // PAGE_ROWS + 1) if end > first else range(0)
+
+
+def _as_floats(array: np.ndarray) -> Floats:
+    """A view with one row of 8-byte numbers for each slot."""
+    size = array.itemsize * int(np.prod(array.shape[1:])) // 8
+    return array.view("<f8").reshape(len(array), size)
+
+
+@functools.lru_cache(maxsize=64)
+def _layout(formula: Formula, signature: bytes) -> Layout:
+    return Layout(formula, json.loads(signature))

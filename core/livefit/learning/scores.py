@@ -1,0 +1,39 @@
+"""How good the predictions were as published, beside predicting the mean of the earlier targets."""
+
+import math
+
+from livefit.jit import inner_kernel
+from livefit.learning.shards import Record
+
+RECENT_HALF_LIFE_ROWS = 100
+_RECENT_DECAY = 0.5 ** (1 / RECENT_HALF_LIFE_ROWS)
+
+
+@inner_kernel
+def score(book: Record, actual: float, error: float, margin: float) -> None:
+    """`margin` is half the interval's width, or NaN."""
+    mean_error = actual - book.target_mean
+    _add(book.lifetime, 1.0, actual, error, margin, mean_error)
+    _add(book.recent, _RECENT_DECAY, actual, error, margin, mean_error)
+
+
+@inner_kernel
+def note_target(book: Record, actual: float) -> None:
+    book.targets += 1
+    book.target_mean += (actual - book.target_mean) / book.targets
+
+
+@inner_kernel
+def _add(
+    sums: Record, decay: float, actual: float, error: float, margin: float, mean_error: float
+) -> None:
+    sums.rows = decay * sums.rows + 1
+    sums.absolute = decay * sums.absolute + abs(error)
+    sums.squared = decay * sums.squared + error * error
+    sums.intervals = decay * sums.intervals + (not math.isnan(margin))
+    sums.covered = decay * sums.covered + (abs(error) <= margin)
+    sums.mean_absolute = decay * sums.mean_absolute + abs(mean_error)
+    sums.mean_squared = decay * sums.mean_squared + mean_error * mean_error
+    step = actual - sums.mean
+    sums.mean += step / sums.rows
+    sums.m2 = decay * sums.m2 + step * (actual - sums.mean)

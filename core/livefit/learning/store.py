@@ -1,0 +1,154 @@
+"""Giving each shard a slot in the arrays, and growing them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from livefit.algebra.factor import factor_places, factor_size
+from livefit.algebra.sums import triangle_places, triangle_size
+from livefit.errors import LivefitError
+from livefit.jit import Floats, Ints
+from livefit.learning.rules import Rules
+from livefit.learning.shards import BOOK, DESK, Shards
+from livefit.learning.totals import rederive_each
+from livefit.options import MAX_WINDOW_ROWS, Options
+from livefit.terms.lags import history_size, lag_table
+from livefit.terms.layout import Layout
+from livefit.terms.rows import EXTRA_COLUMNS
+
+Key = str | None
+
+NOBODY = 0
+"""A slot that stays empty, for predicting rows whose key has no model."""
+UNPLACED = -1
+"""In place of a partition, for a loaded shard that goes to whichever one first brings its key."""
+_FREE = -2
+
+
+class Store:
+    def __init__(self, options: Options, layout: Layout) -> None:
+        self._options = options
+        self.layout, self.rules = layout, Rules.of(options, layout)
+        self.shards = self.blank(1, layout)
+        self.shards.desks["partition"] = _FREE
+        self.slots: dict[int, dict[Key, int]] = defaultdict(dict)
+        self.leaders: dict[Key, int] = {}
+        self.keys: list[Key] = [None]
+        self._free: list[int] = []
+        self._window_rows_used = 0
+
+    def blank(self, count: int, layout: Layout, window_rows: int = 0) -> Shards:
+        width, row = layout.width, (2, layout.width + EXTRA_COLUMNS)
+        return Shards(
+            np.zeros(count, BOOK),
+            np.zeros((count, 2, 0 if self._options.window else triangle_size(width))),
+            np.zeros((count, factor_size(width))),
+            np.zeros((count, history_size(lag_table(layout.formula.inputs)))),
+            np.zeros((count, *row) if self._options.needs_time else (count, 2, 0)),
+            np.zeros(count, DESK),
+            np.zeros((window_rows, *row)),
+        )
+
+    def slots_in(self, partition: int) -> Ints:
+        return np.flatnonzero(self.shards.desks["partition"][: len(self.keys)] == partition)
+
+    def slot_for(self, key: Key, partition: int) -> int:
+        """The shard's slot, made if it is new."""
+        if (slot := self.slots[partition].get(key)) is None:
+            slot = self.slots[UNPLACED].pop(key, None) or self._add(key)
+            self.slots[partition][key] = slot
+            desk = self.shards.desks[slot]
+            desk["partition"], desk["changed"] = partition, True
+            desk["changed_from"] = desk["saved_first"] = desk["saved_end"] = 0
+        return slot
+
+    def ring(self, slot: int) -> list[int]:
+        """The slots of one model, from this one on."""
+        ring, following = [slot], self.shards.desks["next"]
+        while following[ring[-1]] != slot:
+            ring.append(int(following[ring[-1]]))
+        return ring
+
+    def remove(self, slot: int) -> None:
+        key, desks = self.keys[slot], self.shards.desks
+        del self.slots[desks["partition"][slot]][key]
+        if others := self.ring(slot)[1:]:
+            desks["next"][others[-1]] = desks["leader"][others] = self.leaders[key] = others[0]
+            self.rederive(others[:1])
+        else:
+            del self.leaders[key]
+        for array in self.shards[:-2]:
+            array[slot] = 0
+        desks["partition"][slot] = _FREE
+        self._free.append(slot)
+
+    def rederive(self, slots: Sequence[int] | Ints) -> None:
+        if len(slots):
+            rederive_each(self.shards, self.rules, np.asarray(slots))
+
+    def adopt(self, layout: Layout) -> None:
+        """Move everything to a layout with more levels."""
+        if layout is not self.layout:
+            self.shards = self.widened(self.shards, self.layout, layout)
+            self.layout, self.rules = layout, Rules.of(self._options, layout)
+
+    def widened(self, shards: Shards, old: Layout, new: Layout) -> Shards:
+        columns, width = old.places_in(new), new.width
+        wide = self.blank(len(shards.books), new, len(shards.windows))
+        wide.factors[:, factor_places(columns, width)] = shards.factors
+        if shards.sums.size:
+            wide.sums[..., triangle_places(columns, width)] = shards.sums
+        row = np.append(columns, width + np.arange(EXTRA_COLUMNS))
+        wide.windows[..., row] = shards.windows
+        if shards.held.size:
+            wide.held[..., row] = shards.held
+        return wide._replace(books=shards.books, histories=shards.histories, desks=shards.desks)
+
+    def window_places(self, slot: int, first: int, end: int) -> Ints:
+        desk = self.shards.desks[slot]
+        return np.asarray(desk["start"] + (np.arange(first, end) & (desk["capacity"] - 1)))
+
+    def make_room(self, slots: Ints, more: Ints) -> None:
+        """Let these slots' windows take this many more rows, since a kernel cannot grow them."""
+        books, desks = self.shards.books, self.shards.desks
+        firsts, ends = books["first"][slots], books["end"][slots]
+        if (ends - firsts).max(initial=0) > MAX_WINDOW_ROWS:
+            raise LivefitError(f"a window holds over {MAX_WINDOW_ROWS:,} rows: try --half-life")
+        needs = ends - firsts + more + 1  # a held row may join them
+        if not self.rules.window_by_time:
+            needs = np.minimum(needs, int(self.rules.window) + 1)
+        for i in np.flatnonzero(needs > desks["capacity"][slots]).tolist():
+            slot, capacity = slots[i], 1 << int(needs[i] - 1).bit_length()
+            rows = self.shards.windows[self.window_places(slot, firsts[i], ends[i])]
+            desks["start"][slot], desks["capacity"][slot] = self._window_rows_used, capacity
+            self._window_rows_used += capacity
+            self.shards = self.shards._replace(
+                windows=_grown(self.shards.windows, self._window_rows_used)
+            )
+            self.shards.windows[self.window_places(slot, firsts[i], ends[i])] = rows
+
+    def _add(self, key: Key) -> int:
+        if self._free:
+            self.keys[slot := self._free.pop()] = key
+        else:
+            slot = len(self.keys)
+            self.keys.append(key)
+            if slot == len(self.shards.books):
+                *per_slot, windows = self.shards
+                self.shards = Shards._make([*(_grown(a, slot + 1) for a in per_slot), windows])
+        desks = self.shards.desks
+        leader = desks["leader"][slot] = self.leaders.setdefault(key, slot)
+        ring = desks["next"]
+        ring[slot], ring[leader] = ring[leader], slot
+        self.shards.books["seen"][slot] = -np.inf
+        return slot
+
+
+def _grown(array: Floats, length: int) -> Floats:
+    if length <= len(array):
+        return array
+    # The system hands out zeroed pages only when they are touched, so spare room costs nothing.
+    grown = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown

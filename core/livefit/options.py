@@ -1,0 +1,209 @@
+"""The options of a model, declared once for the library, `replay` and `run`."""
+
+import math
+import re
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from livefit.errors import LivefitError, no_such_field
+from livefit.terms.parser import parse
+
+MAX_WINDOW_ROWS = 10_000_000
+EVERY_FIELD = "*"
+
+_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
+
+
+class Span(NamedTuple):
+    """A number of rows, or of seconds."""
+
+    size: float
+    is_time: bool
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        if isinstance(given, cls):
+            return given
+        match = re.fullmatch(r"(\d{1,12}(?:\.\d*)?) ?(ms|min|[wdhms]|)", str(given).strip())
+        if not match or float(match[1]) < (0.001 if match[2] else 1):
+            raise ValueError("should be rows, such as 500, or a time, such as 90s, 15m, 2h or 7d")
+        return cls(float(match[1]) * _SECONDS.get(match[2].replace("min", "m"), 1), bool(match[2]))
+
+    def __str__(self) -> str:
+        if not self.is_time:
+            return f"{self.size:.15g}"
+        unit = next((unit for unit, size in _SECONDS.items() if self.size % size == 0), "ms")
+        return f"{self.size / _SECONDS[unit]:.9f}".rstrip("0").rstrip(".") + unit
+
+
+SpanOption = Annotated[Span, PlainValidator(Span.parse), PlainSerializer(str)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        defer_build=True,
+        ser_json_inf_nan="strings",
+    )
+
+    formula: str
+    '''such as "price ~ size + C(city)"'''
+    time: str | None = None
+    """the field that holds each row's time (on Kafka, by default, the message's timestamp)"""
+    weight: str | None = None
+    """the field that holds each row's weight, as in weighted least squares"""
+    half_life: SpanOption | None = None
+    """halve a row's weight after this many rows (500) or this long (2h)"""
+    window: SpanOption | None = None
+    """fit only this many of the latest rows (500), or this long a time (2h)"""
+    ridge: float = Field(0, ge=0, le=1e100)
+    """penalise the squared coefficients, but for the intercept, by this much"""
+    min_rows: int = Field(1, ge=1, le=10**15)
+    """predict only from at least this many rows"""
+    level: float = Field(0.95, ge=0.5, le=0.9999)
+    """the coverage of prediction and confidence intervals"""
+    valid: dict[str, tuple[float, float]] = {}
+    """reject values outside a range, as temp=-40..60; may be repeated"""
+    missing: dict[str, list[str]] = {}
+    """read a value as missing, as temp=-200, or -9999 for every field; may be repeated"""
+    max_levels: int = Field(100, ge=1)
+    """reject rows that would give a category more levels than this"""
+    max_keys: int = Field(1_000_000, ge=1)
+    """reject rows that would make more models than this"""
+    expire_keys: SpanOption | None = None
+    """drop the model of a key that has had no row for this long (7d)"""
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            raise LivefitError(explain(error)) from None
+
+    @field_validator("formula")
+    @classmethod
+    def _standard_spelling(cls, formula: str) -> str:
+        return str(parse(formula))
+
+    @field_validator("window")
+    @classmethod
+    def _whole_rows(cls, window: Span | None) -> Span | None:
+        if window and not window.is_time and (window.size % 1 or window.size > MAX_WINDOW_ROWS):
+            raise ValueError(f"should be a whole number of rows, up to {MAX_WINDOW_ROWS:,}")
+        return window
+
+    @field_validator("expire_keys")
+    @classmethod
+    def _a_time(cls, span: Span | None) -> Span | None:
+        if span and not span.is_time:
+            raise ValueError("should be a time, such as 2h or 7d")
+        return span
+
+    @field_validator("valid", mode="before")
+    @classmethod
+    def _ranges(cls, given: Any) -> Any:
+        ranges = given
+        if not isinstance(given, dict):
+            ranges = {field: text.split("..") for field, text in _assignments(given)}
+        try:
+            ranges = {
+                field: (_bound(low, -math.inf), _bound(high, math.inf))
+                for field, (low, high) in ranges.items()
+            }
+        except (TypeError, ValueError):
+            raise ValueError("should be a range, such as temp=-40..60 or size=0..") from None
+        if not all(low <= high for low, high in ranges.values()):
+            raise ValueError("should give the lower end first")
+        return ranges
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _marks(cls, given: Any) -> dict[str, list[str]]:
+        marks: dict[str, list[str]] = {}
+        for field, values in given.items() if isinstance(given, dict) else _assignments(given):
+            values = values if isinstance(values, list | tuple) else str(values).split(",")
+            marks.setdefault(field, []).extend(map(str, values))
+        return marks
+
+    @model_validator(mode="after")
+    def _rules_name_fields(self) -> Self:
+        if not parse(self.formula).has_dot:
+            for field in {*self.valid, *self.missing} - {EVERY_FIELD, *self.input_fields}:
+                raise LivefitError(f"the model reads {no_such_field(field, self.input_fields)}")
+        return self
+
+    @property
+    def input_fields(self) -> list[str]:
+        fields = [*parse(self.formula).fields, self.weight, self.time]
+        return [field for field in dict.fromkeys(fields) if field is not None]
+
+    @property
+    def reserved_fields(self) -> list[str | None]:
+        """Those that `.` leaves out."""
+        return [self.time, self.weight]
+
+    @property
+    def needs_time(self) -> bool:
+        return any(
+            span and span.is_time for span in (self.half_life, self.window, self.expire_keys)
+        )
+
+    @property
+    def order_dependence(self) -> str | None:
+        """What makes the model depend on the order of its rows, if anything does."""
+        for name, span in (("a half-life", self.half_life), ("a window", self.window)):
+            if span and not span.is_time:
+                return f"{name} counted in rows"
+        return "lag()" if parse(self.formula).lags else None
+
+    def resolved(self, fields: list[str]) -> Self:
+        """With `.` spelt out as those of `fields` that have no other role."""
+        formula = parse(self.formula).resolve(f for f in fields if f not in self.reserved_fields)
+        return self.of(**self.model_dump(by_alias=True) | {"formula": str(formula)})
+
+    def differences(self, other: "Options", names: set[str]) -> str:
+        """How these options differ from the other's, such as "window '5', not None"."""
+        ours, theirs = (options.model_dump(include=names) for options in (self, other))
+        changed = (name for name in ours if ours[name] != theirs[name])
+        return "; ".join(f"{n.replace('_', '-')} {ours[n]!r}, not {theirs[n]!r}" for n in changed)
+
+
+def explain(error: ValidationError, spell: Any = str) -> str:
+    """The first problem in one line. `spell` gives an option's name as its user writes it."""
+    problems = error.errors()
+    problem = problems[0]
+    if isinstance(cause := problem.get("ctx", {}).get("error"), LivefitError):
+        return str(cause)
+    name = problem["loc"][0]
+    if problem["type"] == "missing":
+        return f"{spell(name)} is required"
+    if problem["type"] == "extra_forbidden":
+        return f"there is no option {spell(name)}"
+    # A union fails once for each of its members.
+    wanted = [
+        re.sub("^(Input|Value error,) ", "", p["msg"]) for p in problems if p["loc"][0] == name
+    ]
+    return f"{spell(name)} {problem['input']!r}: {', or '.join(wanted)}"
+
+
+def _assignments(given: Any) -> list[tuple[str, str]]:
+    """From "field=text", several of them in a list, or several parted by semicolons."""
+    items = given if isinstance(given, list | tuple) else str(given).split(";")
+    parts = (str(item).rpartition("=") for item in items)
+    return [(field.strip() or EVERY_FIELD, text.strip()) for field, _, text in parts]
+
+
+def _bound(given: Any, default: float) -> float:
+    return default if given in ("", None) else float(given)

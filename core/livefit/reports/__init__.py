@@ -1,0 +1,1 @@
+"""Predictions and fits, as users see them."""

@@ -1,0 +1,150 @@
+"""From sums to model documents: estimates, standard errors, tests and intervals."""
+
+import math
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from livefit.algebra.solve import Solution, new_solution, rounding_share
+from livefit.algebra.sums import position, triangle_places
+from livefit.jit import Floats, Ints, inner_kernel, kernel
+from livefit.learning import decay
+from livefit.learning.merging import merged_book
+from livefit.learning.rules import Rules
+from livefit.learning.shards import Record
+from livefit.learning.store import Key, Store
+from livefit.learning.totals import refit, totals
+from livefit.options import Options
+from livefit.reports.documents import Coefficient, Fit
+from livefit.reports.judging import judgement
+from livefit.reports.notes import notes
+from livefit.terms.layout import Layout
+
+_TERM_FIELDS = tuple(Coefficient.model_fields)
+_SUMMARY_FIELDS = ("effective_n", "dof", "r_squared", "residual_sd")
+_DOF, _LATEST_WEIGHT = 1, len(_SUMMARY_FIELDS)
+
+
+def fits(store: Store, options: Options, keys: list[Key], with_sums: bool) -> list[Fit]:
+    layout, slots = store.layout, [store.leaders[key] for key in keys]
+    sums, extents = totals(store.shards, store.rules, np.array(slots, np.int64))
+    estimates, errors, excluded, summaries = _refit_each(store.rules, sums, extents)
+    figures = _figures(estimates, errors, summaries[:, [_DOF]], options.level)
+    met = _has_met_levels(layout, sums)
+    shown = (met & ~excluded)[:, :-1].tolist()
+    shared = {"formula": options.formula, "target": layout.names[-1], "level": options.level}
+    documents = []
+    for i, summary in enumerate(_finite_or_none(summaries).tolist()):
+        terms = [
+            dict(zip(_TERM_FIELDS, (name, *term), strict=True))
+            for name, term, is_shown in zip(layout.names, figures[i], shown[i], strict=False)
+            if is_shown
+        ]
+        fit = Fit.model_validate(
+            {"key": keys[i], "n": extents["n"][i], "terms": terms, **shared}
+            | dict(zip(_SUMMARY_FIELDS, summary, strict=False))
+            | judgement(merged_book(store.shards.books[store.ring(slots[i])]))
+        )
+        fit.notes += notes(fit)
+        if with_sums:
+            scaled = sums[i, 0] / summaries[i, _LATEST_WEIGHT]
+            fit.sums = _named_sums(layout, np.flatnonzero(met[i]), scaled)
+        documents.append(fit)
+    return documents
+
+
+def _figures(
+    estimates: Floats, errors: Floats, dof: Floats, level: float
+) -> list[list[list[float]]]:
+    with np.errstate(all="ignore"):
+        t = estimates / errors
+        margins = stdtrit(dof, (1 + level) / 2) * errors
+    columns = (
+        estimates,
+        errors,
+        t,
+        2 * stdtr(dof, -abs(t)),
+        estimates - margins,
+        estimates + margins,
+    )
+    return list(_finite_or_none(np.stack(columns, axis=2)).tolist())
+
+
+def _has_met_levels(layout: Layout, sums: Floats) -> np.ndarray:
+    """For each model and column: False where only other models have met the column's level."""
+    columns = np.arange(layout.width)
+    used = sums[:, 0, columns * layout.width - columns * (columns - 1) // 2] > 0
+    met = np.ones(used.shape, bool)
+    for witness, ranks in zip(layout.coding.witness, layout.ranks, strict=True):
+        met &= (ranks < 0) | (used @ (witness[:, None] == ranks))
+    return met
+
+
+def _named_sums(layout: Layout, columns: Ints, sums: Floats) -> dict[str, float]:
+    """`n`, `sum(x)`, `sum(x*y)` and so on, rounded to float64."""
+    names = [layout.names[column] for column in columns[1:]]
+    products = [f"{left}*{right}" for i, left in enumerate(names) for right in names[i:]]
+    labels = ["n", *(f"sum({name})" for name in names + products)]
+    return dict(zip(labels, sums[triangle_places(columns, layout.width)].tolist(), strict=True))
+
+
+def _finite_or_none(values: Floats) -> np.ndarray:
+    return np.where(np.isfinite(values), values, np.array(None))
+
+
+@kernel
+def _refit_each(
+    rules: Rules, sums: Floats, extents: np.ndarray
+) -> tuple[Floats, Floats, np.ndarray, Floats]:
+    """Each model's estimates, standard errors, excluded columns and summary; NaN where unknown."""
+    count, width = len(sums), rules.width
+    estimates, errors = np.full((count, width - 1), np.nan), np.full((count, width - 1), np.nan)
+    excluded, summaries = np.empty((count, width), np.bool_), np.empty((count, _LATEST_WEIGHT + 1))
+    solution = new_solution(width)
+    for i in range(count):
+        extent = extents[i]
+        penalty = refit(rules, sums[i], extent, solution)
+        for j in range(width):
+            excluded[i, j] = solution.excluded[j]
+        _summarise(solution, extent, penalty, summaries[i])
+        latest = decay.latest_clock(rules, extent)
+        summaries[i, _LATEST_WEIGHT] = decay.weight_at(rules, latest, extent.landmark)
+        _estimate(solution, sums[i], extent.n, summaries[i, _DOF], estimates[i], errors[i])
+    return estimates, errors, excluded, summaries
+
+
+@inner_kernel
+def _summarise(solution: Solution, extent: Record, penalty: float, summary: Floats) -> None:
+    upper, slopes, pivots, scales, _ = solution
+    y = len(scales) - 1
+    dof = summary[0] = decay.effective_rows(extent)
+    total = residual = pivots[0, y]
+    for k in range(y):
+        dof -= pivots[0, k] > 0
+        if k > 0:
+            total += upper[y, 0, k] * pivots[0, k] * upper[y, 0, k]
+            residual -= penalty * slopes[y, 0, k] * slopes[y, 0, k]
+    residual = max(residual, 0.0)
+    summary[_DOF] = max(dof, 0.0)
+    summary[2] = 1 - residual / total if total > rounding_share(extent.n) * scales[y] else np.nan
+    summary[3] = math.sqrt(residual / dof * extent.mass / extent.mass2) if dof >= 1 else np.nan
+
+
+@inner_kernel
+def _estimate(
+    solution: Solution, sums: Floats, rows: float, dof: float, estimates: Floats, errors: Floats
+) -> None:
+    _, slopes, pivots, scales, _ = solution
+    y = len(scales) - 1
+    deviation = math.sqrt(pivots[0, y] / dof) if dof >= 1 else np.nan
+    for k in range(y):
+        if pivots[0, k] > 0:
+            size = abs(slopes[y, 0, k]) * math.sqrt(sums[0, position(k, k, y + 1)])
+            is_noise = size <= rounding_share(rows) * math.sqrt(scales[y])
+            estimates[k] = 0.0 if is_noise else slopes[y, 0, k]
+            # diag(S⁻¹) = Σ_j (U⁻¹)²_kj / D_j, and column j of U⁻¹ is (−slopes[j], 1).
+            variance = 1 / pivots[0, k]
+            for j in range(k + 1, y):
+                if pivots[0, j] > 0:
+                    variance += slopes[j, 0, k] / pivots[0, j] * slopes[j, 0, k]
+            errors[k] = deviation * math.sqrt(variance)

@@ -1,0 +1,1 @@
+"""From a formula and a batch of fields to rows of numbers."""

@@ -1,0 +1,100 @@
+"""From values to rows, making columns for new levels as they arrive."""
+
+import numpy as np
+
+from livefit.jit import Floats
+from livefit.options import Options
+from livefit.terms import program, rows
+from livefit.terms.expressions import spell
+from livefit.terms.formula import MAX_COLUMNS
+from livefit.terms.inputs import Inputs
+from livefit.terms.layout import Layout, Levels, column_count
+from livefit.terms.parser import parse
+from livefit.terms.values import Faults
+
+
+class Design:
+    def __init__(self, options: Options) -> None:
+        self.formula, self.inputs = parse(options.formula), Inputs(options)
+        self._max_levels = options.max_levels
+        self._categories = self.formula.categories
+        self._category_rows = [self.inputs.sources.index(c) for c in self._categories]
+        self._lay_out([[] for _ in self._categories])
+
+    def rows(self, values: Floats, texts: list[str], learn: bool) -> tuple[Floats, Faults]:
+        """See `livefit.terms.rows`. `layout` changes if the rows bring new levels."""
+        if not self._categories:
+            return self._evaluate(values)
+        indexes = values[self._category_rows]
+        z, faults = self._evaluate(self._ranked(values, indexes, texts))
+        if not learn or not (values[self._category_rows] == program.UNSEEN).any():
+            return z, faults
+        # Only a row that will be learnt earns its level a column.
+        earning = (values[self._category_rows] == program.UNSEEN).any(axis=0)
+        earning &= (z[:, *rows.KIND] != rows.INCOMPLETE) & self.inputs.labelled(values)
+        earning[list(faults)] = False
+        if not earning.any():
+            return z, faults
+        refused = self._admit(np.flatnonzero(earning), indexes, texts)
+        z, faults = self._evaluate(self._ranked(values, indexes, texts))
+        return z, refused | faults
+
+    def include(self, levels: Levels) -> None:
+        """Make columns for these levels, whatever the limits: some model has learnt them."""
+        merged = [{*ours, *theirs} for ours, theirs in zip(self.layout.levels, levels, strict=True)]
+        if list(map(len, merged)) != list(map(len, self.layout.levels)):
+            self._lay_out(list(map(list, merged)))
+
+    def _lay_out(self, levels: Levels) -> None:
+        self.layout = Layout(self.formula, levels)
+        self._program = program.compile_terms(self.layout)
+        self._ranks = [{text: i for i, text in enumerate(texts)} for texts in self.layout.levels]
+
+    def _ranked(self, values: Floats, indexes: Floats, texts: list[str]) -> Floats:
+        for row, ranks, found in zip(self._category_rows, self._ranks, indexes, strict=True):
+            table = np.array([*(ranks.get(text, program.UNSEEN) for text in texts), np.nan])
+            values[row] = table[np.where(np.isnan(found), -1, found).astype(int)]
+        return values
+
+    def _admit(self, candidates: np.ndarray, indexes: Floats, texts: list[str]) -> Faults:
+        """Take levels in order of arrival, for as long as they fit. Returns the rows refused."""
+        levels = [set(texts) for texts in self.layout.levels]
+        verdicts: dict[tuple[float, ...], str | None] = {}
+        faults = {}
+        for row, found in zip(
+            candidates.tolist(), map(tuple, indexes.T[candidates].tolist()), strict=True
+        ):
+            if found not in verdicts:
+                verdicts[found] = self._add(levels, [texts[int(index)] for index in found])
+            if reason := verdicts[found]:
+                faults[row] = reason
+        self.include(list(map(list, levels)))
+        return faults
+
+    def _add(self, levels: list[set[str]], of_row: list[str]) -> str | None:
+        counts = [
+            len(known) + (text not in known) for known, text in zip(levels, of_row, strict=True)
+        ]
+        for category, known, count in zip(self._categories, levels, counts, strict=True):
+            if count > len(known):
+                name = spell(category, quoted=False)
+                if count > self._max_levels:
+                    return f"{name} has {self._max_levels} levels already: raise --max-levels"
+                if column_count(self.formula, counts) > MAX_COLUMNS:
+                    return f"a new level of {name} would take the model past {MAX_COLUMNS} columns"
+        for known, text in zip(levels, of_row, strict=True):
+            known.add(text)
+        return None
+
+    def _evaluate(self, values: Floats) -> tuple[Floats, Faults]:
+        z = np.zeros((values.shape[1], 2, self.layout.width + rows.EXTRA_COLUMNS))
+        codes = np.empty(len(z), np.int64)
+        if not program.evaluate(self._program, values, z, codes):
+            return z, {}
+        names = [term.name for term in [*self.formula.terms, self.formula.target]]
+        too_far = f"is out of range ({program.SMALLEST:g} to {program.LARGEST:g} in size, or 0)"
+        undefined = "is undefined: a value is outside a function's domain, or overflows"
+        return z, {
+            row: f"{names[abs(codes[row]) - 1]} {too_far if codes[row] > 0 else undefined}"
+            for row in np.flatnonzero(codes).tolist()
+        }

@@ -1,0 +1,125 @@
+"""A formula: a target, terms, and perhaps an intercept."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from livefit.errors import LivefitError, no_such_field
+from livefit.terms.expressions import (
+    Category,
+    Expression,
+    Field,
+    Input,
+    Lag,
+    field_of,
+    inputs_of,
+    spell,
+)
+
+MAX_COLUMNS = 250
+"""Of terms, a category counting once for each level. Time and memory grow with its square."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A product of factors. Their order shows only in its name."""
+
+    factors: tuple[Expression, ...]
+
+    @property
+    def categories(self) -> list[Category]:
+        return [factor for factor in self.factors if isinstance(factor, Category)]
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [source for factor in self.factors for source in inputs_of(factor)]
+
+    @property
+    def name(self) -> str:
+        return ":".join(spell(factor, quoted=False) for factor in self.factors)
+
+    def __str__(self) -> str:
+        return ":".join(spell(factor, quoted=True) for factor in self.factors)
+
+    def __mul__(self, other: "Term") -> "Term":
+        return Term(tuple(dict.fromkeys(self.factors + other.factors)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Term) and set(self.factors) == set(other.factors)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.factors))
+
+
+@dataclass(frozen=True)
+class Dot:
+    """`.`: the other fields, less the terms that the formula subtracts."""
+
+    without: tuple[Term, ...] = ()
+
+    def __str__(self) -> str:
+        return " - ".join([".", *map(str, self.without)])
+
+
+@dataclass(frozen=True)
+class Formula:
+    target: Term
+    parts: tuple[Term | Dot, ...]
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        if len(self.parts) > MAX_COLUMNS:
+            raise LivefitError(
+                f"the formula has {len(self.parts)} terms; the limit is {MAX_COLUMNS}"
+            )
+        if not self.parts and not self.intercept:
+            raise LivefitError("the formula has no terms: add a field, or keep the intercept")
+        if self.target.categories:
+            raise LivefitError("the target must be a number, not a category")
+        if self.target in self.terms:
+            raise LivefitError(f"the target {self.target.name!r} cannot also be a feature")
+
+    @property
+    def terms(self) -> list[Term]:
+        return [part for part in self.parts if isinstance(part, Term)]
+
+    @property
+    def inputs(self) -> list[Input]:
+        return list(dict.fromkeys(i for term in [*self.terms, self.target] for i in term.inputs))
+
+    @property
+    def fields(self) -> list[str]:
+        return list(dict.fromkeys(map(field_of, self.inputs)))
+
+    @property
+    def categories(self) -> list[Category]:
+        return [source for source in self.inputs if isinstance(source, Category)]
+
+    @property
+    def lags(self) -> list[Lag]:
+        return [source for source in self.inputs if isinstance(source, Lag)]
+
+    @property
+    def has_dot(self) -> bool:
+        return len(self.terms) < len(self.parts)
+
+    def resolve(self, fields: Iterable[str]) -> Self:
+        """Replace `.` by these fields, less the target's and those that are categories."""
+        taken = {"", *map(field_of, self.target.inputs)}
+        taken |= {c.of.name for c in self.categories if isinstance(c.of, Field)}
+        fields = list(fields)
+        others = [Term((Field(field),)) for field in fields if field not in taken]
+        terms: list[Term] = []
+        for part in self.parts:
+            if isinstance(part, Term):
+                terms.append(part)
+                continue
+            for field in (field_of(source) for term in part.without for source in term.inputs):
+                if field not in fields:
+                    raise LivefitError(no_such_field(field, fields))
+            terms += [term for term in others if term not in part.without]
+        return replace(self, parts=tuple(dict.fromkeys(terms)))
+
+    def __str__(self) -> str:
+        right = " + ".join(map(str, self.parts)) or "1"
+        return f"{self.target} ~ {right}" + ("" if self.intercept else " - 1")

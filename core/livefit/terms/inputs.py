@@ -1,0 +1,118 @@
+"""Reading a formula's inputs, the weight and the time from a batch's columns."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from livefit.jit import Floats
+from livefit.options import EVERY_FIELD, Options
+from livefit.terms import times
+from livefit.terms.expressions import Category, Field, Input, TimePart, field_of
+from livefit.terms.parser import parse
+from livefit.terms.values import Faults, labels, numbers
+
+WEIGHT, TIME = -2, -1
+"""Where these stand in an array of values, after the inputs."""
+
+SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-20, 1e20
+
+
+class Inputs:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        formula = parse(options.formula)
+        self.sources = formula.inputs
+        self._targets = [
+            row for row, source in enumerate(self.sources) if source in formula.target.inputs
+        ]
+        self.are_plain = all(isinstance(source, Field) for source in self.sources) and not any(
+            (options.weight, options.time, options.valid, options.missing)
+        )
+        """Whether the values are just the fields as numbers, then 1 and 0."""
+
+    def read(
+        self, columns: Mapping[str, Any], count: int, faults: Faults
+    ) -> tuple[Floats, list[str]]:
+        """Values of shape (inputs + 2, count), NaN where missing, and the texts of categories.
+
+        A category's value is the index of its text. A lag's is still that of its own row.
+        """
+        options = self._options
+        values, texts = np.empty((len(self.sources) + 2, count)), list[str]()
+        for row, source in enumerate(self.sources):
+            values[row] = self._source(source, columns, faults, texts)
+        values[WEIGHT], values[TIME] = 1, 0
+        if options.weight:
+            weights = values[WEIGHT] = self._numbers(options.weight, columns, faults)
+            wrong = ((weights < SMALLEST_WEIGHT) & (weights != 0)) | (weights > LARGEST_WEIGHT)
+            limits = f"{SMALLEST_WEIGHT:g} to {LARGEST_WEIGHT:g}, or 0"
+            _find_fault(wrong, f"{options.weight} is out of range for a weight ({limits})", faults)
+            absent = np.isnan(weights)
+            _find_fault(absent & self.labelled(values), f"{options.weight} is missing", faults)
+            values[WEIGHT, absent] = 1
+        if options.needs_time and options.time:
+            values[TIME] = times.seconds(options.time, columns[options.time], faults)
+            absent = np.isnan(values[TIME])
+            _find_fault(absent & self.labelled(values), f"{options.time} is missing", faults)
+        return values, texts
+
+    def labelled(self, values: Floats) -> np.ndarray:
+        return np.asarray(~np.isnan(values[self._targets]).any(axis=0))
+
+    def _source(
+        self, source: Input, columns: Mapping[str, Any], faults: Faults, texts: list[str]
+    ) -> Floats:
+        field = field_of(source)
+        if isinstance(source, TimePart):
+            return times.part(source.function, times.seconds(field, columns[field], faults, True))
+        if not isinstance(source, Category):
+            return self._numbers(field, columns, faults)
+        column = columns[field]
+        if isinstance(source.of, TimePart):
+            column = pl.Series(self._source(source.of, columns, faults, texts), nan_to_null=True)
+        indexes, found = _distinct(field, column, faults)
+        if isinstance(source.of, Field):
+            indexes[
+                np.isin(indexes, [i for i, t in enumerate(found) if t in self._marks(field)])
+            ] = np.nan
+        indexes += len(texts)
+        texts += found
+        return indexes
+
+    def _numbers(self, field: str, columns: Mapping[str, Any], faults: Faults) -> Floats:
+        values = numbers(field, columns[field], faults)
+        for mark in self._marks(field):
+            with contextlib.suppress(ValueError):
+                values = np.where(values == float(mark), np.nan, values)
+        valid = self._options.valid
+        if limits := valid.get(field, valid.get(EVERY_FIELD)):
+            reason = f"{field} is outside its valid range, {limits[0]:g} to {limits[1]:g}"
+            _find_fault((values < limits[0]) | (values > limits[1]), reason, faults)
+        return values
+
+    def _marks(self, field: str) -> list[str]:
+        missing = self._options.missing
+        return missing.get(field, []) + missing.get(EVERY_FIELD, [])
+
+
+def _distinct(field: str, column: Any, faults: Faults) -> tuple[Floats, list[str]]:
+    """Each cell's index among the column's distinct levels, and those levels."""
+    if isinstance(column, pl.Series) and column.dtype.is_numeric():
+        distinct = column.drop_nulls().drop_nans().unique()
+        found = labels(field, distinct, {})
+        indexes = column.replace_strict(distinct, np.arange(len(distinct)), default=None)
+    else:
+        texts = labels(field, column, faults)
+        found = texts.drop_nulls().unique()
+        indexes = texts.cast(pl.Enum(found)).to_physical()
+    # Sources disagree on whether a whole number is 1 or 1.0.
+    levels = found.str.replace(r"^(-?\d+)\.0+$", "$1").to_list()
+    return indexes.to_numpy().astype(float), levels
+
+
+def _find_fault(wrong: np.ndarray, reason: str, faults: Faults) -> None:
+    for index in np.flatnonzero(wrong).tolist():
+        faults.setdefault(index, reason)

@@ -1,0 +1,142 @@
+"""Terms as instructions for a small stack machine, which works in double-double.
+
+Rounding powers and products to float64 first would cost NIST's Filip problem six digits.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from livefit.algebra import double_double as dd
+from livefit.jit import Floats, Ints, inner_kernel, kernel, unsigned
+from livefit.terms import inputs, rows
+from livefit.terms.expressions import Category, Expression, Input, Operation
+from livefit.terms.layout import Layout
+
+SMALLEST, LARGEST = 1e-100, 1e100
+"""The magnitudes, besides 0, whose products and sums keep every digit."""
+UNSEEN = -1.0
+"""In place of a level's rank."""
+
+_MAX_EXACT_POWER = 64
+_OPERATIONS = ("+", "-", "*", "/", "**", "negate", "log", "log1p", "sqrt", "abs", "sin", "cos")
+_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _POWER, _NEGATE, _LOG, _LOG1P, _SQRT, _ABS, _SIN = range(11)
+_INPUT, _CONSTANT, _LEVEL, _STORE = range(-4, 0)
+
+Instruction = tuple[int, int, float]
+
+
+def compile_terms(layout: Layout) -> Floats:
+    formula, program, column = layout.formula, list[Instruction](), 1
+    sources = formula.inputs
+    for term in [*formula.terms, formula.target]:
+        stride = 1
+        for category in term.categories:
+            program.append((_LEVEL, sources.index(category), stride))
+            stride *= layout.level_count(category)
+        first, *others = [f for f in term.factors if not isinstance(f, Category)] or [1.0]
+        program += _instructions(first, sources)
+        for factor in others:
+            program += [*_instructions(factor, sources), (_MULTIPLY, 0, 0)]
+        program.append((_STORE, column, 0))
+        column += stride
+    return np.array(program, float)
+
+
+def _instructions(expression: Expression, sources: list[Input]) -> Iterator[Instruction]:
+    if isinstance(expression, float):
+        yield _CONSTANT, 0, expression
+    elif not isinstance(expression, Operation):
+        yield _INPUT, sources.index(expression), 0
+    else:
+        for operand in expression.operands:
+            yield from _instructions(operand, sources)
+        if expression.name != "I":
+            yield _OPERATIONS.index(expression.name), 0, 0
+
+
+@kernel
+def evaluate(program: Floats, values: Floats, out: Floats, faults: Ints) -> bool:
+    """Fill `out`, which starts as zeros. Says whether any row has a fault.
+
+    A fault is the term's number from 1: positive if out of range, negative if undefined.
+    """
+    stack, any_fault = np.empty((2, len(program))), False
+    for i in range(len(out)):
+        faults[i] = _evaluate_row(program, values, i, out, stack)
+        any_fault |= faults[i] != 0
+    return any_fault
+
+
+@inner_kernel
+def _evaluate_row(program: Floats, values: Floats, i: int, out: Floats, stack: Floats) -> int:
+    z, target = out[i], rows.width_of(out[i]) - 1
+    z[0, 0], z[rows.WEIGHT], z[rows.TIME] = 1.0, values[inputs.WEIGHT, i], values[inputs.TIME, i]
+    top, depth, term, offset = (0.0, 0.0), 0, 1, 0
+    missing = unseen = False
+    for step in range(len(program)):
+        code, argument, constant = int(program[step, 0]), int(program[step, 1]), program[step, 2]
+        if code == _INPUT or code == _CONSTANT:
+            dd.store(stack, unsigned(depth), top)
+            top, depth = (
+                (values[unsigned(argument), i] if code == _INPUT else constant, 0.0),
+                depth + 1,
+            )
+            missing |= math.isnan(top[0])
+            if math.isinf(top[0]):
+                return term
+        elif code == _STORE:
+            if missing and argument == target:
+                z[0, target] = math.nan
+            elif missing:
+                z[rows.KIND] = rows.INCOMPLETE
+            elif not SMALLEST <= abs(top[0]) <= LARGEST and top[0] != 0:
+                return -term if math.isnan(top[0]) else term
+            elif not unseen:
+                dd.store(z, unsigned(argument + offset), top)
+            elif top[0] != 0:
+                z[rows.KIND] = max(z[rows.KIND], rows.NOVEL)
+            depth, term, offset, missing, unseen = 0, term + 1, 0, False, False
+        elif code == _LEVEL:
+            rank = values[argument, i]
+            missing, unseen = missing or math.isnan(rank), unseen or rank == UNSEEN
+            offset += int(rank * constant) if rank > 0 else 0
+        elif code <= _POWER:
+            depth -= 1
+            top = _combine(code, dd.load(stack, depth), top)
+        else:
+            top = _apply(code, top)
+    return 0
+
+
+@kernel
+def _combine(code: int, a: dd.Pair, b: dd.Pair) -> dd.Pair:
+    if code == _ADD:
+        return dd.add(a, b)
+    if code == _SUBTRACT:
+        return dd.subtract(a, b)
+    if code == _MULTIPLY:
+        return dd.multiply(a, b)
+    if code == _DIVIDE:
+        return dd.divide(a, b)
+    if b[0] % 1 or not abs(b[0]) <= _MAX_EXACT_POWER:
+        return math.pow(a[0], b[0]), 0.0
+    power = (1.0, 0.0)
+    for _ in range(int(abs(b[0]))):
+        power = dd.multiply(power, a)
+    return power if b[0] >= 0 else dd.divide((1.0, 0.0), power)
+
+
+@kernel
+def _apply(code: int, a: dd.Pair) -> dd.Pair:
+    x = a[0]
+    if code == _NEGATE or code == _ABS:
+        return (-x, -a[1]) if code == _NEGATE or x < 0 else a
+    if code == _LOG:
+        return math.log(x) if x > 0 else math.nan, 0.0
+    if code == _LOG1P:
+        return math.log1p(x) if x > -1 else math.nan, 0.0
+    if code == _SQRT:
+        return math.sqrt(x), 0.0
+    return math.sin(x) if code == _SIN else math.cos(x), 0.0

@@ -1,0 +1,30 @@
+"""A row as kernels hold it: shape (2, width + 2).
+
+The first `width` columns are z = (1, x₁ … xₚ, y) as double-doubles. The last two hold the rest.
+"""
+
+from livefit.jit import Floats, inner_kernel
+
+EXTRA_COLUMNS = 2
+WEIGHT, TIME, KIND, NUMBER = (0, -2), (0, -1), (1, -2), (1, -1)
+"""NUMBER counts a shard's learnt rows from 1."""
+
+COMPLETE, NOVEL, INCOMPLETE = 0.0, 1.0, 2.0
+"""The kinds of row. A novel one has a level for which there is no column."""
+
+
+@inner_kernel
+def width_of(z: Floats) -> int:
+    return int(z.shape[1]) - EXTRA_COLUMNS
+
+
+@inner_kernel
+def target_of(z: Floats) -> float:
+    return float(z[0, width_of(z) - 1])
+
+
+@inner_kernel
+def copy(z: Floats, to: Floats) -> None:
+    for part in range(2):
+        for column in range(z.shape[1]):
+            to[part, column] = z[part, column]

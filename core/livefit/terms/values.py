@@ -1,0 +1,117 @@
+"""What counts as a number, and as a label. Every reader ends here for all that is not plain."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from livefit.errors import LivefitError
+from livefit.jit import Floats
+
+MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+MAX_LABEL_BYTES = 1_000
+
+Faults = dict[int, str]
+"""Why rows cannot be used, by their index in a batch."""
+
+
+def number(field: str, value: Any) -> float:
+    """`value` as a float; NaN when it is missing. Booleans count as 0 and 1."""
+    if isinstance(value, str):
+        word = value.strip().lower()
+        if word in MISSING_MARKS:
+            return math.nan
+        if word in ("false", "true"):
+            return float(word == "true")
+    elif value is None:
+        return math.nan
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+    except ValueError:
+        if re.fullmatch(r"[\s+-]*\d[\d\s.,']*", str(value)):
+            raise LivefitError(f"{field} has a separator among its digits: write 1234.5") from None
+        raise LivefitError(f"{field} is text, not a number; a category needs C({field})") from None
+    except TypeError:
+        raise LivefitError(f"{field} is a {type(value).__name__}, not a number") from None
+
+
+def numbers(
+    field: str, column: Any, faults: Faults, read: Callable[[str, Any], float] = number
+) -> Floats:
+    """A polars, pandas, numpy or plain column as floats. `read` takes the cells that are not."""
+    if isinstance(column, pl.Series) and column.dtype == pl.String:
+        parsed = column.cast(pl.Float64, strict=False)
+        if parsed.null_count() == column.null_count():
+            return parsed.to_numpy()
+        values = parsed.to_numpy(writable=True)
+        others = np.flatnonzero(np.isnan(values))
+        values[others] = _cell_by_cell(read, field, column[others], others.tolist(), faults)
+        return values
+    if getattr(column, "dtype", None) is not None and np.asarray(column).dtype.kind in "fiub":
+        return np.asarray(column, dtype=float)
+    return np.array(_cell_by_cell(read, field, column, range(len(column)), faults), float)
+
+
+def label(field: str, value: Any) -> str | None:
+    """A key, id or level: text, as written, whatever type the source gave it."""
+    if (
+        value is None
+        or str(value) in ("<NA>", "NaT")
+        or (isinstance(value, float) and math.isnan(value))
+    ):
+        return None
+    if isinstance(value, list | dict | pl.Series):
+        raise LivefitError(f"{field} is not a single value")
+    if isinstance(value, bool | np.bool):
+        return str(value).lower()
+    try:
+        # The round trip finds the half characters that JSON escapes can spell.
+        return (value if isinstance(value, bytes) else str(value).encode()).decode()
+    except UnicodeError:
+        raise LivefitError(f"{field} is not UTF-8 text") from None
+
+
+def labels(field: str, column: Any, faults: Faults) -> pl.Series:
+    """A column as text. An empty cell becomes null."""
+    if getattr(getattr(column, "dtype", None), "kind", None) in ("i", "u"):
+        column = pl.Series(np.asarray(column), nan_to_null=True).cast(pl.Int128)
+    if isinstance(column, pl.Series) and (
+        column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    ):
+        texts = column.cast(pl.String)
+    else:
+        cells = _cell_by_cell(label, field, column, range(len(column)), faults)
+        texts = pl.Series(cells, dtype=pl.String)
+    sizes = texts.str.len_bytes().to_numpy()
+    for index in np.flatnonzero(sizes > MAX_LABEL_BYTES).tolist():
+        faults.setdefault(index, f"{field} is longer than {MAX_LABEL_BYTES:,} bytes")
+    return texts.replace("", None) if (sizes == 0).any() else texts
+
+
+def _cell_by_cell(
+    read: Callable[[str, Any], Any], field: str, column: Any, rows: Any, faults: Faults
+) -> list[Any]:
+    """A bad cell becomes None, and a fault."""
+    values = []
+    for row, cell in zip(rows, column, strict=True):
+        try:
+            values.append(read(field, cell))
+        except LivefitError as error:
+            values.append(None)
+            faults.setdefault(row, str(error))
+    return values
+
+
+def flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A record's fields, with those of nested records beside them under dotted paths."""
+    fields = {}
+    for name, value in record.items():
+        fields[path := f"{prefix}{name}"] = value
+        if isinstance(value, dict):
+            fields |= flattened(value, path + ".")
+    return fields

@@ -1,0 +1,75 @@
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from scipy import stats
+
+from benchmarks import drift
+from livefit import Regression
+from tests.support.data import read_real
+
+
+def test_scores_are_those_of_the_published_predictions(shared_data):
+    model = Regression("cnt ~ temp + hum + C(hr)")
+    published = model.predict_learn_many(read_real(shared_data, "hour.csv"))
+    running_mean = (pl.col("actual").cum_sum() / pl.int_range(1, pl.len() + 1)).shift()
+    ok = published.with_columns(mean=running_mean).filter(status="ok")
+    actual, error = ok["actual"].to_numpy(), (ok["actual"] - ok["prediction"]).to_numpy()
+    baseline, covered = (
+        actual - ok["mean"].to_numpy(),
+        ok["actual"].is_between(ok["lower"], ok["upper"]),
+    )
+    has_interval, scores = covered.is_not_null().to_numpy(), model.fit().scores
+
+    fading = 0.5 ** (np.arange(len(ok))[::-1] / 100)
+    for score, w in ((scores.lifetime, np.ones(len(ok))), (scores.recent, fading)):
+        mse = np.average(error**2, weights=w)
+        assert score.model_dump() == approx(
+            {
+                "rows": w.sum(),
+                "mae": np.average(abs(error), weights=w),
+                "rmse": mse**0.5,
+                "r_squared": 1 - mse / np.cov(actual, aweights=w, ddof=0),
+                "coverage": np.average(covered.drop_nulls().to_numpy(), weights=w[has_interval]),
+                "baseline_mae": np.average(abs(baseline), weights=w),
+                "baseline_rmse": np.average(baseline**2, weights=w) ** 0.5,
+            }
+        )
+    assert "autocorrelated" in str(model.fit())
+
+
+def test_the_z_score_is_the_error_in_standard_deviations_of_the_prediction():
+    frame = {"x": [1, 2, 3, 4, 5, 6, 6], "y": [2, 4, 5, 4, 5, 9.924922, None]}
+    z_scores = Regression("y ~ x").predict_learn_many(frame)["z_score"]
+    assert z_scores[5:].to_list() == [approx(stats.t.ppf(0.975, 3)), None]
+
+
+def test_scores_of_added_models_are_of_all_their_predictions():
+    x, y = np.random.default_rng(0).normal(size=(2, 2, 100))
+    a, b = Regression("y ~ x"), Regression("y ~ x")
+    published = [m.predict_learn_many({"x": x[i], "y": y[i] + 5 * i}) for i, m in enumerate((a, b))]
+    ok = pl.concat(published).filter(status="ok")
+    expected = 1 - ((ok["actual"] - ok["prediction"]) ** 2).mean() / ok["actual"].var(ddof=0)
+    assert (a + b).fit().scores.lifetime.r_squared == approx(expected)
+
+
+@pytest.mark.parametrize("noise", drift.NOISES)
+def test_false_alarms_are_rare(noise):
+    assert drift.false_alarm_rate(noise, keys=10, rows=100_000) < 1
+
+
+def test_a_one_sigma_shift_is_found_soon():
+    assert drift.delays(300).mean() < 50
+
+
+def test_an_alarm_is_raised_in_the_document_and_clears():
+    x, y = np.random.default_rng(0).normal(size=(2, 3000))
+    y[500:] -= 2
+    model = Regression("y ~ x", half_life=100)
+    model.learn_many({"x": x[:500], "y": y[:500]})
+    assert (model.fit().drift.alarms, model.fit().notes) == (0, [])
+    model.learn_many({"x": x[500:550], "y": y[500:550]})
+    assert (model.fit().drift.active, model.fit().drift.direction) == (True, "low")
+    assert "Drift: actual values have lately run below" in str(model.fit())
+    model.learn_many({"x": x[550:], "y": y[550:]})
+    assert (model.fit().drift.active, model.fit().drift.alarms) == (False, 1)

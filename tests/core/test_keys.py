@@ -1,0 +1,82 @@
+"""Admitting, expiring and saving many models."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+import pytest
+
+from livefit.learning import saving
+from livefit.learning.saving import HEAD
+from livefit.models import Models
+from livefit.options import Options
+from livefit.reports.predictions import PREDICTION, N
+
+
+def step(models, keys, partition=0, **columns):
+    frame = {"x": np.arange(len(keys)), "y": np.ones(len(keys))} | columns
+    return models.step(frame, len(keys), {}, list(keys), partition)
+
+
+def test_past_the_cap_new_keys_are_rejected_and_old_ones_stay():
+    models = Models(Options(formula="y ~ x", max_keys=2))
+    result = step(models, "zabcaz", y=[None, 1, 1, 1, 1, None])
+    assert result.faults == {3: "there are 2 models already: raise --max-keys"}
+    assert result.accepted.tolist() == [0, 1, 2, 4, 5]
+    assert [(fit.key, fit.n) for fit in models.fits(models.keys())] == [("a", 2), ("b", 1)]
+
+
+def test_lags_are_kept_for_each_key():
+    models = Models(Options(formula="y ~ lag(x) - 1"))
+    result = step(models, "ababab", x=[1, 10, 2, 20, 3, 30], y=[0, 0, 5, 70, None, None])
+    assert result.results[PREDICTION, 4:].tolist() == [10, 140]
+
+
+def test_a_key_on_two_partitions_is_rejected_where_order_matters():
+    models = Models(Options(formula="y ~ x", window=5))
+    step(models, "a", partition=0)
+    assert "key came on two partitions" in step(models, "ba", partition=1).faults[1]
+
+
+def test_idle_keys_expire_and_free_their_place():
+    models = Models(Options(formula="y ~ x", time="t", expire_keys="100s", max_keys=2))
+    step(models, "a" + "b" * 99, t=np.arange(100))
+    assert models.keys() == ["a", "b"]
+    models.take_changes(0)
+    step(models, "b" * 20, t=[1e9, *range(100, 119)])
+    assert models.keys() == ["a", "b"]
+    result = step(models, "b" * 10 + "c", t=np.arange(150, 161))
+    assert (models.keys(), result.faults, result.results[N, -1]) == (["b", "c"], {}, 0)
+    assert models.take_changes(0)["a", HEAD] is None
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"window": 50},
+        {"window": "300s", "half_life": 20},
+        {"window": "90s", "expire_keys": "60s", "max_keys": 5},
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_restoring_from_changes_alone_changes_no_bit(options, seed):
+    random, rows = np.random.default_rng(seed), 1500
+    keys = random.geometric(0.5, rows).astype(str).tolist()
+    x, y = random.normal(size=(2, rows))
+    t = np.arange(rows) + random.uniform(-9, 9, rows) + 900 * (np.arange(rows) > 1000)
+    frame = pl.DataFrame({"x": x, "y": y, "t": t, "k": random.geometric(0.7, rows)})
+    options = Options(formula="y ~ lag(x) + C(k)", time="t", **options)
+    expected = Models(options).step(frame, rows, {}, keys)
+
+    models, topic, results = Models(options), {}, []
+    for start, end in itertools.pairwise(
+        [0, *sorted(random.integers(rows, size=60).tolist()), rows]
+    ):
+        results.append(models.step(frame[start:end], end - start, {}, keys[start:end]).results)
+        topic = {place: data for place, data in (topic | models.take_changes(0)).items() if data}
+        if random.random() < 0.3:
+            clocks, models = models.router.clocks, Models(options)
+            models.load(topic)
+            models.router.clocks = clocks
+    np.testing.assert_array_equal(np.hstack(results), expected.results)
+    assert topic.keys() == saving.parts_of(models.store, models.store.slots_in(0)).keys()

@@ -1,0 +1,33 @@
+import numpy as np
+import polars as pl
+
+REAL_FILES = {
+    "hour.csv": ["yr", "hr", "holiday", "temp", "atemp", "hum", "windspeed", "instant", "cnt"],
+    "beijing-pm25.csv": ["year", "DEWP", "TEMP", "PRES", "Iws", "Is", "Ir", "pm2.5"],
+    "winequality-white.csv": None,
+}
+
+
+def read_real(shared_data, name):
+    """A file's numeric columns, the target last."""
+    separator = ";" if name.startswith("wine") else ","
+    path = shared_data / "real" / name
+    frame = pl.read_csv(path, separator=separator, null_values="NA", infer_schema_length=None)
+    return frame.select(REAL_FILES[name] or pl.all())
+
+
+def sensors(rows=600, keys="abc"):
+    """A made-up stream with a level that arrives late, times out of order and missing targets."""
+    random = np.random.default_rng(0)
+    x, noise = random.normal(size=(2, rows))
+    milliseconds = 1_800_000_000_000 + 1000 * np.arange(rows) + random.integers(-4000, 4000, rows)
+    return pl.DataFrame(
+        {
+            "k": random.choice(list(keys), rows),
+            "t": np.datetime_as_string(milliseconds.astype("M8[ms]"), timezone="UTC"),
+            "mode": np.where(np.arange(rows) > rows / 2, random.integers(3, size=rows), 1),
+            "w": random.uniform(0.5, 2, rows),
+            "x": x,
+            "y": pl.Series(1 + 2 * x + noise).scatter(range(0, rows, 11), None),
+        }
+    )

@@ -1,0 +1,51 @@
+"""Forgetting a stopped pipeline's models. Predictions and rejects are the user's, and stay."""
+
+from kafka.errors import KafkaError
+
+from livefit.errors import LivefitError
+from livefit.learning.store import UNPLACED
+from livefit_worker.kafka.cluster import Cluster
+from livefit_worker.kafka.ledger import Ledger
+from livefit_worker.kafka.outbox import maintenance
+from livefit_worker.kafka.restoring import restore_all, stored_definition
+from livefit_worker.kafka.state import Progress
+from livefit_worker.kafka.topics import Names, no_such_pipeline
+
+
+def reset(cluster: Cluster, names: Names) -> None:
+    outcome = cluster.delete_group(names.group)
+    if outcome == "NonEmptyGroupError":
+        raise _still_running(names)
+    if outcome not in ("OK", "GroupIdNotFoundError"):
+        raise KafkaError(outcome)
+    existing = [name for name in (names.coefficients, names.state) if cluster.partitions(name)]
+    if not existing and outcome != "OK":
+        raise no_such_pipeline(cluster, names)
+    cluster.admin.delete_topics(existing)
+
+
+def reset_key(cluster: Cluster, names: Names, key: str) -> None:
+    if (definition := stored_definition(cluster, names)) is None:
+        raise no_such_pipeline(cluster, names)
+    if cluster.has_members(names.group):
+        raise _still_running(names)
+    with maintenance(cluster, names, definition.topic) as outbox:
+        ledger = Ledger(definition, names, outbox)
+        ledger.progress = restore_all(cluster, names, ledger.models) | {
+            UNPLACED: Progress(offset=0)
+        }
+        partitions = [p for p in ledger.progress if ledger.models.has_shard(key, p)]
+        if not partitions:
+            raise LivefitError(f"no model has the key {key!r}: `livefit show` lists them")
+        for partition in partitions:
+            ledger.models.router.remove(key, partition)
+            ledger.save(partition)
+        outbox.flush()
+        # A worker that joins after this check waits for the open transaction as it restores.
+        if cluster.has_members(names.group):
+            raise _still_running(names)
+        outbox.commit({})
+
+
+def _still_running(names: Names) -> LivefitError:
+    return LivefitError(f"pipeline {names.pipeline!r} has running workers: stop them first")
