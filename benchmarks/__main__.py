@@ -2,9 +2,9 @@
 
 import sys
 
-from benchmarks import library, replay, streaming
+from benchmarks import library, options, replay, streaming
 
-BENCHMARKS = {"library": library, "replay": replay, "streaming": streaming}
+BENCHMARKS = {"library": library, "options": options, "replay": replay, "streaming": streaming}
 
 print("| Work | livefit, records/s | Peer, records/s | Ratio (range) |\n|---|---:|---:|---|")
 for name in sys.argv[1:] or BENCHMARKS:

@@ -3,9 +3,12 @@
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import polars as pl
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 Trial = Callable[[], float]
 """Runs once, checks its output, and returns records per second."""

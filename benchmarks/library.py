@@ -11,10 +11,10 @@ from livefit import Regression
 LOOP_ROWS = 20_000
 
 
-def many(frame: pl.DataFrame) -> float:
-    model = Regression("y ~ .")
+def many(frame: pl.DataFrame, formula: str = "y ~ .", **options: object) -> float:
+    model = Regression(formula, **options)
     speed = rate(len(frame), lambda: model.predict_learn_many(frame))
-    assert model.fit().n == len(frame)
+    assert model.fit().n == options.get("window", len(frame))
     return speed
 
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 import statsmodels.api as sm
 
+from benchmarks.harness import SHARED_DATA
 from livefit import Regression
 from livefit.reports.tables import table
 
@@ -54,4 +54,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(SHARED_DATA / "nist")

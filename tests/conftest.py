@@ -2,17 +2,15 @@ import contextlib
 import json
 import os
 import uuid
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from benchmarks.harness import SHARED_DATA
 from livefit_worker.broker.jars import MissingToolError
 from livefit_worker.broker.local import QUICK_SETTINGS, local_kafka
 from livefit_worker.cli.main import main
 from tests.support.streams import Stream
-
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 def unavailable(reason):

@@ -18,7 +18,6 @@ Ints = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-signed = cast(Callable[[int], int], np.int64)
 unsigned = cast(Callable[[int], int], np.uint64)
 """Marks an index as not negative, which spares a hot loop the test for counting from the end."""
 
@@ -28,9 +27,29 @@ def kernel(function: Function) -> Function:
     return _compile(function, _nrt=True)
 
 
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so counts no references to the arrays it slices."""
+    return _compile(function, _nrt=False)
+
+
 def inner_kernel(function: Function) -> Function:
-    """A kernel for other kernels' loops: it allocates nothing, so it counts no references."""
+    """A lean kernel that only others call, and that becomes part of them."""
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def pinned(compiled: Function) -> Function:
+    """Call a kernel without looking up its arguments' types, which takes 4 µs for many arrays.
+
+    Every call must pass just the types of the first, down to each array's layout.
+    """
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or cast(Any, compiled).compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(Function, call)
 
 
 def _compile(function: Function, **options: Any) -> Function:

@@ -8,8 +8,7 @@ import numpy as np
 
 from livefit.errors import LivefitError
 from livefit.jit import Floats, Ints
-from livefit.learning import saving
-from livefit.learning.loop import predict_learn
+from livefit.learning import loop, saving
 from livefit.learning.routing import Router
 from livefit.learning.store import NOBODY, Key, Store
 from livefit.options import Options
@@ -41,6 +40,7 @@ class Models:
         self.store = Store(options, self.design.layout)
         self.router = Router(options, self.design.inputs, self.store)
         self._lags = lags.lag_table(self.design.inputs.sources)
+        self._has_lags, self._has_window = bool(len(self._lags)), bool(options.window)
 
     def step(
         self,
@@ -49,47 +49,46 @@ class Models:
         faults: Faults,
         keys: list[Key] | None = None,
         partition: int = 0,
-        learn: bool = True,
     ) -> Step:
         """Predict each row that is not among the `faults`, then learn it."""
         faults = dict(faults)
         values, texts = self.design.inputs.read(columns, count, faults)
-        rows, results = np.arange(count), np.empty((predictions.SIZE, count))
+        rows, results, done = np.arange(count), np.empty((predictions.SIZE, count)), 0
         if faults:
             rows = np.delete(rows, list(faults))
             values, keys = values[:, rows], keys and [keys[row] for row in rows.tolist()]
-        saved_histories = None if learn else self.store.shards.histories.copy()
-        done = 0
         for start, end, tick in self.router.chunks(values, partition):
             chunk = np.ascontiguousarray(values[:, start:end])
             slots, refused = self.router.slots(chunk, keys and keys[start:end], partition, tick)
-            found, bad = self.advance(chunk, texts, slots, learn, refused)
-            results[:, done : (done := done + found.shape[1])] = found
-            faults |= {int(rows[start + row]): reason for row, reason in bad.items()}
-        if saved_histories is not None:
-            self.store.shards.histories[:] = saved_histories
+            z, bad = self.expand(chunk, texts, slots, refused)
+            if bad:
+                z, slots = np.delete(z, list(bad), 0), np.delete(slots, list(bad))
+                faults |= {int(rows[start + row]): reason for row, reason in bad.items()}
+            self.predict_learn(z, slots, results, done)
+            done += len(z)
         accepted = np.delete(np.arange(count), list(faults)) if faults else rows
         return Step(accepted, results[:, :done], dict(sorted(faults.items())))
 
-    def advance(
-        self, values: Floats, texts: list[str], slots: Ints, learn: bool, faults: Faults
+    def expand(
+        self, values: Floats, texts: list[str], slots: Ints, refused: Faults, learn: bool = True
     ) -> tuple[Floats, Faults]:
-        """The rest of a step, from values (`Inputs.read`) that have their slots."""
+        """From values (`Inputs.read`) to rows. This moves the slots' lag histories on."""
+        if self._has_lags:
+            lags.shift(values, self._lags, slots, self.store.shards.histories)
+            self.store.shards.desks["changed"][slots] = True
+        if refused:
+            values[:, list(refused)] = np.nan
+        z, faults = self.design.rows(values, texts, learn)
+        self.store.adopt(self.design.layout)
+        return z, faults | refused
+
+    def predict_learn(
+        self, z: Floats, slots: Ints, results: Floats, first: int = 0, learn: bool = True
+    ) -> None:
         store = self.store
-        if len(self._lags):
-            lags.shift(values, self._lags, slots, store.shards.histories)
-            store.shards.desks["changed"][slots] = True
-        if faults:
-            values[:, list(faults)] = np.nan
-        rows, bad = self.design.rows(values, texts, learn)
-        store.adopt(self.design.layout)
-        if faults := bad | faults:
-            rows, slots = np.delete(rows, list(faults), 0), np.delete(slots, list(faults))
-        if self.options.window and learn:
-            store.make_room(*np.unique(slots[slots != NOBODY], return_counts=True))
-        results = np.empty((predictions.SIZE, len(rows)))
-        predict_learn(store.shards, store.rules, slots, rows, learn, results)
-        return results, faults
+        if self._has_window and learn:
+            store.make_room(slots[slots != NOBODY])
+        loop.predict_learn(store.shards, store.rules, store.work, slots, z, learn, results, first)
 
     def keys(self, partition: int | None = None) -> list[Key]:
         """The keys that have learnt a row, from one partition or any, in order of arrival."""

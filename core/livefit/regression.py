@@ -1,6 +1,6 @@
 """One exact regression, fed rows or frames."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +10,13 @@ from livefit import archive
 from livefit.errors import LivefitError, no_such_field
 from livefit.jit import Floats
 from livefit.learning.merging import collapse
+from livefit.learning.routing import CHUNK_ROWS
 from livefit.models import Models
 from livefit.options import Options
 from livefit.reports.documents import Fit
-from livefit.reports.predictions import Prediction, as_columns, as_prediction
+from livefit.reports.predictions import SIZE, Prediction, as_columns, as_prediction
 from livefit.terms.expressions import field_of
-from livefit.terms.values import flattened, number
+from livefit.terms.values import Faults, flattened, number
 
 Row = Mapping[str, Any]
 Frame = Any
@@ -91,8 +92,10 @@ class Regression:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """Also opens what `livefit replay --save` wrote without `--key`."""
-        model = cls.__new__(cls)
-        model._restore(data)
+        saved, model = archive.from_bytes(data), cls.__new__(cls)
+        saved.check_fits(saved.options, keyed=False)
+        model._start(saved.options)
+        saved.load_into(model._models)
         return model
 
     def __repr__(self) -> str:
@@ -107,12 +110,9 @@ class Regression:
         self._features = {field_of(source) for term in formula.terms for source in term.inputs}
         self._features -= {lag.field.name for lag in formula.lags}
         self._is_plain = self._models.design.inputs.are_plain and not self._has_dot
-
-    def _restore(self, data: bytes) -> None:
-        saved = archive.from_bytes(data)
-        saved.check_fits(saved.options, keyed=False)
-        self._start(saved.options)
-        saved.load_into(self._models)
+        self._needed = set(self._fields)
+        self._row_values = np.array([[np.nan]] * len(self._fields) + [[1.0], [0.0]])
+        self._row_results = np.empty((SIZE, 1))
 
     def _require(self, available: Collection[str], learn: bool) -> None:
         """Predicting needs only the features."""
@@ -123,35 +123,50 @@ class Regression:
                 raise LivefitError(no_such_field(field, available))
 
     def _one(self, row: Row, learn: bool) -> Floats:
-        if self._is_plain and all(map(row.__contains__, self._fields if learn else self._features)):
-            cells = [number(field, row.get(field)) for field in self._fields]
-            values = np.array([*cells, 1.0, 0.0]).reshape(-1, 1)
-            results, faults = self._models.advance(values, [], self._slot, learn, {})
-        else:
+        if not (self._is_plain and row.keys() >= (self._needed if learn else self._features)):
             row = flattened(row)
-            self._require(
-                [f for f in row if f in self._fields or not isinstance(row[f], dict)], learn
-            )
-            columns = {field: [row.get(field)] for field in self._fields}
-            _, results, faults = self._models.step(columns, 1, {}, learn=learn)
+            nested = {name for name in row if isinstance(row[name], dict)} - self._needed
+            return self._rows({name: [row[name]] for name in row if name not in nested}, 1, learn)
+        values, results = self._row_values, self._row_results
+        values[:-2, 0] = [number(field, row.get(field)) for field in self._fields]
+        z, faults = self._models.design.rows(values, [], learn)
         if faults:
             raise LivefitError(faults[0])
+        self._models.predict_learn(z, self._slot, results, 0, learn)
         return results
 
     def _many(self, frame: Frame, learn: bool) -> Floats:
         columns = _columns_of(frame)
+        return self._rows(columns, len(next(iter(columns.values()), ())), learn)
+
+    def _rows(self, columns: dict[str, Any], count: int, learn: bool) -> Floats:
         self._require(columns, learn)
-        count = len(next(iter(columns.values()), ()))
         columns = {f: columns[f] if f in columns else np.full(count, np.nan) for f in self._fields}
         if any(len(column) != count for column in columns.values()):
             raise LivefitError("the columns differ in length")
-        before = self.to_bytes() if learn else None
-        _, results, faults = self._models.step(columns, count, {}, learn=learn)
+        models, faults = self._models, Faults()
+        values, texts = models.design.inputs.read(columns, count, faults)
+        # Every row is checked before any is learnt. Rows are too bulky to keep in between.
+        for start, _, found in self._chunks(values, texts, learn, rehearse=True):
+            faults = {start + row: reason for row, reason in found.items()} | faults
         if faults:
-            if before:
-                self._restore(before)
-            raise LivefitError(f"row {min(faults)}: {faults[min(faults)]}")
+            raise LivefitError(f"row {min(faults)}: " * (count > 1) + faults[min(faults)])
+        results = np.empty((SIZE, count))
+        for start, z, _ in self._chunks(values, texts, learn, rehearse=not learn):
+            models.predict_learn(z, np.repeat(self._slot, len(z)), results, start, learn)
         return results
+
+    def _chunks(
+        self, values: Floats, texts: list[str], learn: bool, rehearse: bool
+    ) -> Iterator[tuple[int, Floats, Faults]]:
+        """A rehearsal leaves the history of lags as it was."""
+        before = self._models.store.shards.histories.copy()
+        for start in range(0, values.shape[1], CHUNK_ROWS):
+            chunk = values[:, start : start + CHUNK_ROWS].copy()
+            slots = np.repeat(self._slot, chunk.shape[1])
+            yield start, *self._models.expand(chunk, texts, slots, {}, learn)
+        if rehearse:
+            self._models.store.shards.histories[:] = before
 
 
 def _columns_of(frame: Frame) -> dict[str, Any]:

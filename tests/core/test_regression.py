@@ -112,6 +112,16 @@ def test_the_whole_range_of_magnitudes(scale_x, scale_y):
     assert model.predict_one({"x": 6 * scale_x}).upper / scale_y == approx(9.924922)
 
 
+def test_a_bad_value_late_in_a_long_frame_leaves_lags_and_sums_alone():
+    model = learnt("y ~ lag(x)", D)
+    before, x = model.fit(), np.ones(20_000)
+    x[-2] = math.inf
+    with pytest.raises(LivefitError, match="row 19999"):
+        model.learn_many({"x": x, "y": np.ones(20_000)})
+    assert model.fit() == before
+    assert model.predict_one({}) == learnt("y ~ lag(x)", D).predict_one({})
+
+
 def test_a_misspelt_field_gets_the_nearest_name():
     with pytest.raises(LivefitError, match="did you mean 'bedrooms'"):
         Regression("y ~ bedroms").learn_one({"bedrooms": 1, "y": 1})

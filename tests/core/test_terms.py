@@ -156,7 +156,7 @@ def test_text_in_a_bare_field_suggests_a_category():
 
 def test_parts_of_a_time_equal_pandas(hours):
     frame = hours.assign(t=pd.to_datetime(hours.dteday) + pd.to_timedelta(hours.hr, "h"))
-    frame = frame.assign(h=frame.t.dt.hour, w=frame.t.dt.weekday, m=frame.t.dt.month)
+    frame = frame.assign(h=frame.t.dt.hour, w=frame.t.dt.day_of_week, m=frame.t.dt.month)
     expected = smf.ols("cnt ~ C(w) + h + m", frame).fit().params
     for column in (frame.t, frame.t.astype(str) + "+09:00", frame.t.astype("M8[ms]").astype(int)):
         fit = fitted("cnt ~ C(weekday(t)) + hour(t) + month(t)", frame.assign(t=column)).fit()

@@ -3,22 +3,10 @@
 Each result is right to about 1e-32 of the size of its operands (Dekker 1971).
 """
 
-from typing import Any
-
-from numba import float64
-from numba.extending import intrinsic
-
+from livefit.algebra.lanes import fma
 from livefit.jit import Floats, inner_kernel
 
 Pair = tuple[float, float]
-
-
-def _emit_fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    return float64(a, b, c), lambda context, builder, signature, args: builder.fma(*args)
-
-
-fma: Any = intrinsic(_emit_fma)
-"""a·b + c, rounded once."""
 
 
 @inner_kernel

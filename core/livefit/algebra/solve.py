@@ -1,13 +1,13 @@
 """Least squares from the sums: S = UᵀDU in double-double, leaving out undetermined terms."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from livefit.algebra import double_double as dd
 from livefit.algebra.sums import position
-from livefit.jit import Floats, inner_kernel, kernel
+from livefit.jit import Floats, inner_kernel, lean_kernel
 
 RANK_TOLERANCE = 1e-24
 """The share of a column's squared size that must be its own, or the column is left out.
@@ -26,12 +26,10 @@ class Solution(NamedTuple):
     scales: Floats  # (width): the squared size of the numbers that cancelled to give that pivot
     excluded: np.ndarray  # (width): set by the caller, for columns that are no part of the model
 
-
-@kernel
-def new_solution(width: int) -> Solution:
-    square = (width, 2, width)
-    pivots, scales, excluded = np.zeros((2, width)), np.zeros(width), np.zeros(width, np.bool_)
-    return Solution(np.zeros(square), np.zeros(square), pivots, scales, excluded)
+    @classmethod
+    def of(cls, width: int) -> Self:
+        upper, slopes = np.zeros((2, width, 2, width))
+        return cls(upper, slopes, np.zeros((2, width)), np.zeros(width), np.zeros(width, bool))
 
 
 @inner_kernel
@@ -40,7 +38,7 @@ def rounding_share(rows: float) -> float:
     return 1e-30 + 1e-32 * rows
 
 
-@kernel
+@lean_kernel
 def solve(sums: Floats, rows: float, penalty: float, solution: Solution) -> None:
     """Factorise column by column, so that of collinear terms the later one goes."""
     upper, slopes, pivots, scales, excluded = solution

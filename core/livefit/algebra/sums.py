@@ -10,7 +10,9 @@ S is symmetric, and only its upper triangle is stored, row after row, with shape
 import numpy as np
 
 from livefit.algebra import double_double as dd
-from livefit.jit import Floats, Ints, inner_kernel, kernel, signed, unsigned
+from livefit.algebra import lanes
+from livefit.algebra.lanes import LANES
+from livefit.jit import Floats, Ints, inner_kernel, lean_kernel, unsigned
 
 _VANISHING = 1e-250
 
@@ -35,19 +37,24 @@ def position(row: int, column: int, width: int) -> int:
 def add_row(sums: Floats, z: Floats, width: int, weight: float, products: Floats) -> None:
     """Products are gathered first, so that adding them is one long loop for the vector unit.
 
-    The triangle's rows for zeros in z are skipped, which is most of them for a category.
+    The triangle's rows for zeros in z are skipped, which is most of them for a category. Lanes run
+    past a row's end, so both z and `products` need LANES - 1 spare columns.
     """
-    start = 0
+    start = at = 0
     for row in range(width):
         if z[0, row] == 0:
-            _add_range(sums, products, start, signed(position(row, row, width)))
-            start = signed(position(row + 1, row + 1, width))
-            continue
-        left = dd.raw_product(dd.load(z, row), (weight, 0.0))
-        for column in range(row, width):
-            product = dd.raw_product(left, dd.load(z, unsigned(column)))
-            dd.store(products, position(row, column, width), product)
-    _add_range(sums, products, start, sums.shape[1])
+            _add_range(sums, products, start, at)
+            start = at + width - row
+        else:
+            high, low = dd.raw_product(dd.load(z, row), (weight, 0.0))
+            left = lanes.repeat(high), lanes.repeat(low)
+            for step in range(0, width - row, LANES):
+                right = lanes.load(z, row + step), lanes.load(z, z.shape[1] + row + step)
+                product = dd.raw_product(left, right)
+                lanes.store(products, at + step, product[0])
+                lanes.store(products, products.shape[1] + at + step, product[1])
+        at += width - row
+    _add_range(sums, products, start, at)
 
 
 @inner_kernel
@@ -57,14 +64,14 @@ def _add_range(sums: Floats, other: Floats, start: int, end: int) -> None:
         dd.store(sums, at, dd.add(dd.load(sums, at), dd.load(other, at)))
 
 
-@kernel
+@lean_kernel
 def merge(sums: Floats, other: Floats, scale: float) -> None:
     """Add `other`, scaled, into `sums`."""
     for at in range(sums.shape[1]):
         dd.store(sums, at, dd.add(dd.load(sums, at), dd.multiply(dd.load(other, at), (scale, 0.0))))
 
 
-@kernel
+@lean_kernel
 def shrink(sums: Floats, width: int, scale: float) -> None:
     """Scale the sums. A column that nears underflow, where its digits would go, is zeroed whole."""
     for at in range(sums.shape[1]):

@@ -6,9 +6,10 @@ time is nearer to the held row's than to the model's, the pause was real and the
 
 import math
 
-from livefit.jit import inner_kernel
+from livefit.jit import Floats, inner_kernel
 from livefit.learning.rules import Rules
 from livefit.learning.shards import Record
+from livefit.terms import rows
 
 ON_TIME, JUMP, TOO_OLD = range(3)
 
@@ -30,5 +31,23 @@ def judge(rules: Rules, book: Record, model: Record, time: float) -> int:
 
 
 @inner_kernel
-def confirms(time: float, held_time: float, model: Record) -> bool:
-    return bool(abs(time - held_time) < abs(time - model.time))
+def admit(rules: Rules, book: Record, model: Record, held: Floats, z: Floats) -> bool:
+    """Whether to learn a row now. If not, it is held or counted as late."""
+    verdict = judge(rules, book, model, z[rows.TIME])
+    if verdict == JUMP:
+        rows.copy(z, held)
+        book.holding = True
+    book.late += verdict == TOO_OLD
+    return verdict == ON_TIME
+
+
+@inner_kernel
+def settle(book: Record, model: Record, held: Floats, z: Floats) -> bool:
+    """Whether the next row, z, confirms the held one."""
+    confirmed = abs(z[rows.TIME] - held[rows.TIME]) < abs(z[rows.TIME] - model.time)
+    first_was_wild = confirmed and model.learnt == 1 and held[rows.TIME] < model.time
+    if first_was_wild:
+        book.own.learnt, book.own.n, book.first = 0.0, 0.0, book.end
+    book.wild += first_was_wild or not confirmed
+    book.holding = False
+    return bool(confirmed)

@@ -8,35 +8,33 @@ import math
 from livefit.algebra import factor as factors
 from livefit.algebra.student import quantile
 from livefit.algebra.sums import add_row, shrink
-from livefit.jit import Floats, Ints, inner_kernel, kernel
+from livefit.jit import Floats, Ints, inner_kernel, lean_kernel, pinned
 from livefit.learning import decay, drift, jumps, scores, window
 from livefit.learning.rules import Rules
 from livefit.learning.shards import Shards
-from livefit.learning.totals import Workspace, new_workspace, rederive
+from livefit.learning.totals import Workspace, rederive
 from livefit.reports import predictions as out
 from livefit.terms import rows
 
 
-@kernel
+@pinned
+@lean_kernel
 def predict_learn(
-    shards: Shards, rules: Rules, slots: Ints, batch: Floats, learn: bool, results: Floats
-) -> None:
-    """Fill `results`, of shape (out.SIZE, len(batch)). A row without a target is only predicted."""
-    _each_row(shards, rules, slots, batch, learn, results, new_workspace(rules.width))
-
-
-@inner_kernel
-def _each_row(
     shards: Shards,
     rules: Rules,
+    work: Workspace,
     slots: Ints,
     batch: Floats,
     learn: bool,
     results: Floats,
-    work: Workspace,
+    first: int,
 ) -> None:
+    """Fill a column of `results` for each row, from `first` on.
+
+    A row without a target is only predicted.
+    """
     for i in range(len(batch)):
-        z, slot, result = batch[i], slots[i], results[:, i]
+        z, slot, result = batch[i], slots[i], results[:, first + i]
         book, leader = shards.books[slot], shards.books[shards.desks[slot].leader]
         for field in range(out.SIZE):
             result[field] = math.nan if field < out.N else 0.0
@@ -65,15 +63,15 @@ def _each_row(
 
         shards.desks[slot].changed = True
         before = book.own.learnt
-        if not aged:
-            _learn_with_care(shards, rules, slot, z, result, work)
-        else:
-            _remember(shards, rules, slot, z, work)
-            decay.note_learnt(leader.whole, z)
-            decay.count_in(leader.whole, aged, 1)
-            leader.countdown -= 1
-            if not (followed and leader.countdown > 0 and _forget(shards, rules, slot, work)):
+        held, wild = shards.held[slot], book.wild
+        confirmed = book.holding and jumps.settle(book, leader.whole, held, z)
+        for turn in range(0 if confirmed else 1, 2):
+            if turn and not aged and not jumps.admit(rules, book, leader.whole, held, z):
+                break
+            _remember(shards, rules, slot, z if turn else held, work)
+            if not (aged and followed and _follow(shards, rules, slot, z, aged, work)):
                 rederive(shards, rules, slot, work)
+        result[out.WILD] = book.wild - wild
         result[out.LEARNT] = book.own.learnt - before
 
 
@@ -94,7 +92,7 @@ def _predict(
     model, actual = leader.whole, rows.target_of(z)
     residual_sum = factors.residual_sum(factor, rules.width)
     prediction, leverage, rank, determined = factors.sweep(
-        factor, z, weight, leader.usual_weight, work.rest
+        factor, z, rules.width, weight, leader.usual_weight, work.rest
     )
     has_rows = model.n >= rules.min_rows
     is_ok = has_rows and determined and z[rows.KIND] == rows.COMPLETE
@@ -145,10 +143,18 @@ def _remember(shards: Shards, rules: Rules, slot: int, z: Floats, work: Workspac
 
 
 @inner_kernel
-def _forget(shards: Shards, rules: Rules, slot: int, work: Workspace) -> bool:
-    """Rotate out the rows that have left the window. Says whether the factor is still sound."""
+def _follow(
+    shards: Shards, rules: Rules, slot: int, z: Floats, aged: float, work: Workspace
+) -> bool:
+    """Count a row that was rotated in, and rotate out those that it pushed from the window.
+
+    Says whether the factor is still sound.
+    """
     first = slot = shards.desks[slot].leader
-    model = shards.books[first].whole
+    leader, model = shards.books[first], shards.books[first].whole
+    decay.note_learnt(model, z)
+    decay.count_in(model, aged, 1)
+    leader.countdown -= 1
     while window.has_window(rules):
         book = shards.books[slot]
         while book.first < book.end:
@@ -158,44 +164,11 @@ def _forget(shards: Shards, rules: Rules, slot: int, work: Workspace) -> bool:
             book.first += 1
             aged = decay.weight_at(rules, decay.clock_of(rules, z), model.landmark)
             decay.count_in(model, aged, -1)
-            if not factors.unlearn(shards.factors[first], z, aged * z[rows.WEIGHT], work.rest):
+            if not factors.unlearn(
+                shards.factors[first], z, rules.width, aged * z[rows.WEIGHT], work.rest
+            ):
                 return False
         slot = shards.desks[slot].next
         if slot == first:
             break
-    return True
-
-
-@kernel
-def _learn_with_care(
-    shards: Shards, rules: Rules, slot: int, z: Floats, result: Floats, work: Workspace
-) -> None:
-    """Learn a row that no rotation can follow, once any held row is settled."""
-    book, model = shards.books[slot], shards.books[shards.desks[slot].leader].whole
-    held = shards.held[slot]
-    if book.holding:
-        confirmed = jumps.confirms(z[rows.TIME], held[rows.TIME], model)
-        first_was_wild = confirmed and model.learnt == 1 and held[rows.TIME] < model.time
-        if first_was_wild:
-            book.own.learnt, book.own.n, book.first = 0.0, 0.0, book.end
-        if confirmed:
-            _learn_and_rederive(shards, rules, slot, held, work)
-        result[out.WILD] = first_was_wild or not confirmed
-        book.wild += result[out.WILD]
-
-    verdict = jumps.judge(rules, book, model, z[rows.TIME])
-    book.holding = verdict == jumps.JUMP
-    if verdict == jumps.JUMP:
-        rows.copy(z, held)
-    elif verdict == jumps.TOO_OLD:
-        book.late += 1
-    else:
-        _learn_and_rederive(shards, rules, slot, z, work)
-
-
-@kernel
-def _learn_and_rederive(
-    shards: Shards, rules: Rules, slot: int, z: Floats, work: Workspace
-) -> None:
-    _remember(shards, rules, slot, z, work)
-    rederive(shards, rules, slot, work)
+    return bool(leader.countdown > 0)

@@ -32,7 +32,7 @@ def collapse(store: Store, slot: int) -> None:
     """Make one shard of a model that has no window. A held row counts as wild."""
     ring = store.ring(slot)
     book = merged_book(store.shards.books[ring])
-    [sums], [book["own"]] = totals(store.shards, store.rules, np.array([slot]))
+    [sums], [book["own"]] = totals(store.shards, store.rules, [slot], store.work)
     book["wild"], book["holding"] = book["wild"] + book["holding"], 0
     store.shards.books[slot], store.shards.sums[slot] = book, sums
     for other in ring[1:]:

@@ -124,7 +124,7 @@ def _load_window(store: Store, parts: Mapping[tuple[Key, int], bytes], slot: int
         rows = np.frombuffer(data, "<f8").reshape(-1, *shards.windows.shape[1:])
         pages.append(_in_present_layout(store, shards._replace(windows=rows), layout).windows)
     book["end"] = first
-    store.make_room(np.array([slot]), np.array([end - first]))
+    store.make_room(np.full(end - first, slot))
     book["end"] = end
     rows = np.concatenate(pages)[first % PAGE_ROWS :]
     store.shards.windows[store.window_places(slot, first, end)] = rows

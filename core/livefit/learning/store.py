@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from livefit.algebra.factor import factor_places, factor_size
+from livefit.algebra import factor
 from livefit.algebra.sums import triangle_places, triangle_size
 from livefit.errors import LivefitError
 from livefit.jit import Floats, Ints
 from livefit.learning.rules import Rules
 from livefit.learning.shards import BOOK, DESK, Shards
-from livefit.learning.totals import rederive_each
+from livefit.learning.totals import Workspace, rederive
 from livefit.options import MAX_WINDOW_ROWS, Options
 from livefit.terms.lags import history_size, lag_table
 from livefit.terms.layout import Layout
@@ -29,7 +29,7 @@ _FREE = -2
 class Store:
     def __init__(self, options: Options, layout: Layout) -> None:
         self._options = options
-        self.layout, self.rules = layout, Rules.of(options, layout)
+        self._use(layout)
         self.shards = self.blank(1, layout)
         self.shards.desks["partition"] = _FREE
         self.slots: dict[int, dict[Key, int]] = defaultdict(dict)
@@ -43,7 +43,7 @@ class Store:
         return Shards(
             np.zeros(count, BOOK),
             np.zeros((count, 2, 0 if self._options.window else triangle_size(width))),
-            np.zeros((count, factor_size(width))),
+            np.zeros((count, factor.factor_size(width))),
             np.zeros((count, history_size(lag_table(layout.formula.inputs)))),
             np.zeros((count, *row) if self._options.needs_time else (count, 2, 0)),
             np.zeros(count, DESK),
@@ -84,19 +84,19 @@ class Store:
         self._free.append(slot)
 
     def rederive(self, slots: Sequence[int] | Ints) -> None:
-        if len(slots):
-            rederive_each(self.shards, self.rules, np.asarray(slots))
+        for slot in slots:
+            rederive(self.shards, self.rules, int(slot), self.work)
 
     def adopt(self, layout: Layout) -> None:
         """Move everything to a layout with more levels."""
         if layout is not self.layout:
             self.shards = self.widened(self.shards, self.layout, layout)
-            self.layout, self.rules = layout, Rules.of(self._options, layout)
+            self._use(layout)
 
     def widened(self, shards: Shards, old: Layout, new: Layout) -> Shards:
         columns, width = old.places_in(new), new.width
         wide = self.blank(len(shards.books), new, len(shards.windows))
-        wide.factors[:, factor_places(columns, width)] = shards.factors
+        wide.factors[:] = factor.widened(shards.factors, columns, width)
         if shards.sums.size:
             wide.sums[..., triangle_places(columns, width)] = shards.sums
         row = np.append(columns, width + np.arange(EXTRA_COLUMNS))
@@ -109,8 +109,9 @@ class Store:
         desk = self.shards.desks[slot]
         return np.asarray(desk["start"] + (np.arange(first, end) & (desk["capacity"] - 1)))
 
-    def make_room(self, slots: Ints, more: Ints) -> None:
-        """Let these slots' windows take this many more rows, since a kernel cannot grow them."""
+    def make_room(self, arrivals: Ints) -> None:
+        """Grow windows for one more row at each of these slots, since a kernel cannot."""
+        slots, more = np.unique(arrivals, return_counts=True)
         books, desks = self.shards.books, self.shards.desks
         firsts, ends = books["first"][slots], books["end"][slots]
         if (ends - firsts).max(initial=0) > MAX_WINDOW_ROWS:
@@ -127,6 +128,10 @@ class Store:
                 windows=_grown(self.shards.windows, self._window_rows_used)
             )
             self.shards.windows[self.window_places(slot, firsts[i], ends[i])] = rows
+
+    def _use(self, layout: Layout) -> None:
+        self.layout, self.rules = layout, Rules.of(self._options, layout)
+        self.work = Workspace.of(layout.width)
 
     def _add(self, key: Key) -> int:
         if self._free:

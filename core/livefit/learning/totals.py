@@ -1,13 +1,15 @@
 """A model as the sum of its shards, and the factor derived from that."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from livefit.algebra import factor as factors
-from livefit.algebra.solve import Solution, new_solution, solve
-from livefit.algebra.sums import add_row, merge, position
-from livefit.jit import Floats, Ints, kernel
+from livefit.algebra.lanes import LANES
+from livefit.algebra.solve import Solution, solve
+from livefit.algebra.sums import add_row, merge, position, triangle_size
+from livefit.jit import Floats, inner_kernel, lean_kernel
 from livefit.learning import decay, window
 from livefit.learning.rules import Rules
 from livefit.learning.shards import EXTENT, Record, Shards
@@ -25,41 +27,45 @@ class Workspace(NamedTuple):
     rest: Floats
     solution: Solution
 
+    @classmethod
+    def of(cls, width: int) -> Self:
+        size, rest = triangle_size(width), np.zeros(factors.padded(width))
+        return cls(np.zeros((2, size)), np.zeros((2, size + LANES)), rest, Solution.of(width))
 
-@kernel
-def new_workspace(width: int) -> Workspace:
-    shape = (2, width * (width + 1) // 2)
-    return Workspace(np.empty(shape), np.empty(shape), np.empty(width), new_solution(width))
 
-
-@kernel
+@lean_kernel
 def add_up(shards: Shards, rules: Rules, slot: int, work: Workspace, whole: Record) -> None:
     """Write a model's sums to `work.total`, and their extent to `whole`."""
-    ring = [shards.desks[slot].leader]
-    while shards.desks[ring[-1]].next != ring[0]:
-        ring.append(shards.desks[ring[-1]].next)
+    first = slot = shards.desks[slot].leader
     whole.learnt = whole.n = whole.mass = whole.mass2 = whole.time = 0.0
-    for slot in ring:
+    while True:
         own = shards.books[slot].own
         if own.learnt:
             whole.time = max(whole.time, own.time) if whole.learnt else own.time
             whole.learnt += own.learnt
+        slot = shards.desks[slot].next
+        if slot == first:
+            break
     whole.landmark = decay.landmark_for(rules, decay.latest_clock(rules, whole))
 
-    work.total[:] = 0.0
-    for slot in ring:
-        book = shards.books[slot]
+    for at in range(work.total.shape[1]):
+        work.total[0, at] = work.total[1, at] = 0.0
+    while True:
+        own = shards.books[slot].own
         if window.has_window(rules):
             _add_window(shards, rules, slot, work, whole)
-        elif book.own.learnt:
-            scale = decay.weight_at(rules, book.own.landmark, whole.landmark)
+        elif own.learnt:
+            scale = decay.weight_at(rules, own.landmark, whole.landmark)
             merge(work.total, shards.sums[slot], scale if scale > _NEGLIGIBLE_DECAY else 0.0)
-            whole.n += book.own.n
-            whole.mass += scale * book.own.mass
-            whole.mass2 += scale * scale * book.own.mass2
+            whole.n += own.n
+            whole.mass += scale * own.mass
+            whole.mass2 += scale * scale * own.mass2
+        slot = shards.desks[slot].next
+        if slot == first:
+            break
 
 
-@kernel
+@inner_kernel
 def _add_window(shards: Shards, rules: Rules, slot: int, work: Workspace, whole: Record) -> None:
     book = shards.books[slot]
     for place in range(book.first, book.end):
@@ -73,12 +79,12 @@ def _add_window(shards: Shards, rules: Rules, slot: int, work: Workspace, whole:
             add_row(work.total, z, rules.width, weight * z[rows.WEIGHT], work.products)
 
 
-@kernel
+@lean_kernel
 def refit(rules: Rules, sums: Floats, whole: Record, solution: Solution) -> float:
     """Solve without the reference levels. Returns the ridge penalty, on the scale of the sums."""
     width, (witness, reduced) = rules.width, rules.coding
-    solution.excluded[:] = False
-    solution.excluded[0] = not rules.intercept
+    for j in range(width):
+        solution.excluded[j] = j == 0 and not rules.intercept
     for category in range(len(witness)):
         total, reference = 0.0, width
         for j in range(width):
@@ -93,7 +99,7 @@ def refit(rules: Rules, sums: Floats, whole: Record, solution: Solution) -> floa
     return penalty
 
 
-@kernel
+@lean_kernel
 def rederive(shards: Shards, rules: Rules, slot: int, work: Workspace) -> None:
     leader = shards.desks[slot].leader
     book = shards.books[leader]
@@ -104,19 +110,12 @@ def rederive(shards: Shards, rules: Rules, slot: int, work: Workspace) -> None:
     book.countdown = book.whole.n * (WINDOWS_PER_DERIVATION if window.has_window(rules) else 1)
 
 
-@kernel
-def rederive_each(shards: Shards, rules: Rules, slots: Ints) -> None:
-    work = new_workspace(rules.width)
-    for slot in slots:
-        rederive(shards, rules, slot, work)
-
-
-@kernel
-def totals(shards: Shards, rules: Rules, slots: Ints) -> tuple[Floats, np.ndarray]:
+def totals(
+    shards: Shards, rules: Rules, slots: Sequence[int], work: Workspace
+) -> tuple[Floats, np.ndarray]:
     """The sums of these slots' whole models, and their extents."""
-    work = new_workspace(rules.width)
     sums, extents = np.empty((len(slots), *work.total.shape)), np.zeros(len(slots), EXTENT)
-    for i in range(len(slots)):
-        add_up(shards, rules, slots[i], work, extents[i])
-        rows.copy(work.total, sums[i])
+    for i, slot in enumerate(slots):
+        add_up(shards, rules, slot, work, extents[i])
+        sums[i] = work.total
     return sums, extents

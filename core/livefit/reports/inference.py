@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from livefit.algebra.solve import Solution, new_solution, rounding_share
+from livefit.algebra.solve import Solution, rounding_share
 from livefit.algebra.sums import position, triangle_places
-from livefit.jit import Floats, Ints, inner_kernel, kernel
+from livefit.jit import Floats, Ints, inner_kernel, lean_kernel
 from livefit.learning import decay
 from livefit.learning.merging import merged_book
 from livefit.learning.rules import Rules
@@ -27,8 +27,13 @@ _DOF, _LATEST_WEIGHT = 1, len(_SUMMARY_FIELDS)
 
 def fits(store: Store, options: Options, keys: list[Key], with_sums: bool) -> list[Fit]:
     layout, slots = store.layout, [store.leaders[key] for key in keys]
-    sums, extents = totals(store.shards, store.rules, np.array(slots, np.int64))
-    estimates, errors, excluded, summaries = _refit_each(store.rules, sums, extents)
+    sums, extents = totals(store.shards, store.rules, slots, store.work)
+    estimates, errors = np.full((2, len(keys), layout.width - 1), np.nan)
+    excluded = np.empty((len(keys), layout.width), bool)
+    summaries = np.empty((len(keys), _LATEST_WEIGHT + 1))
+    _refit_each(
+        store.rules, sums, extents, store.work.solution, estimates, errors, excluded, summaries
+    )
     figures = _figures(estimates, errors, summaries[:, [_DOF]], options.level)
     met = _has_met_levels(layout, sums)
     shown = (met & ~excluded)[:, :-1].tolist()
@@ -92,25 +97,27 @@ def _finite_or_none(values: Floats) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.array(None))
 
 
-@kernel
+@lean_kernel
 def _refit_each(
-    rules: Rules, sums: Floats, extents: np.ndarray
-) -> tuple[Floats, Floats, np.ndarray, Floats]:
-    """Each model's estimates, standard errors, excluded columns and summary; NaN where unknown."""
-    count, width = len(sums), rules.width
-    estimates, errors = np.full((count, width - 1), np.nan), np.full((count, width - 1), np.nan)
-    excluded, summaries = np.empty((count, width), np.bool_), np.empty((count, _LATEST_WEIGHT + 1))
-    solution = new_solution(width)
-    for i in range(count):
+    rules: Rules,
+    sums: Floats,
+    extents: np.ndarray,
+    solution: Solution,
+    estimates: Floats,
+    errors: Floats,
+    excluded: np.ndarray,
+    summaries: Floats,
+) -> None:
+    """Fill the last four with a row for each model, leaving NaN where a figure is unknown."""
+    for i in range(len(sums)):
         extent = extents[i]
         penalty = refit(rules, sums[i], extent, solution)
-        for j in range(width):
+        for j in range(rules.width):
             excluded[i, j] = solution.excluded[j]
         _summarise(solution, extent, penalty, summaries[i])
         latest = decay.latest_clock(rules, extent)
         summaries[i, _LATEST_WEIGHT] = decay.weight_at(rules, latest, extent.landmark)
         _estimate(solution, sums[i], extent.n, summaries[i, _DOF], estimates[i], errors[i])
-    return estimates, errors, excluded, summaries
 
 
 @inner_kernel

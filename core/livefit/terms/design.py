@@ -22,7 +22,10 @@ class Design:
         self._lay_out([[] for _ in self._categories])
 
     def rows(self, values: Floats, texts: list[str], learn: bool) -> tuple[Floats, Faults]:
-        """See `livefit.terms.rows`. `layout` changes if the rows bring new levels."""
+        """Rows (see `livefit.terms.rows`), good until the next call, and their faults.
+
+        `layout` changes if they bring new levels.
+        """
         if not self._categories:
             return self._evaluate(values)
         indexes = values[self._category_rows]
@@ -47,6 +50,8 @@ class Design:
 
     def _lay_out(self, levels: Levels) -> None:
         self.layout = Layout(self.formula, levels)
+        self._z = self._buffer = np.empty((0, 2, self.layout.width + rows.EXTRA_COLUMNS))
+        self._codes = np.empty(0, np.int64)
         self._program = program.compile_terms(self.layout)
         self._ranks = [{text: i for i, text in enumerate(texts)} for texts in self.layout.levels]
 
@@ -87,8 +92,12 @@ class Design:
         return None
 
     def _evaluate(self, values: Floats) -> tuple[Floats, Faults]:
-        z = np.zeros((values.shape[1], 2, self.layout.width + rows.EXTRA_COLUMNS))
-        codes = np.empty(len(z), np.int64)
+        count = values.shape[1]
+        if len(self._codes) != count:
+            if len(self._buffer) < count:
+                self._buffer = np.empty((count, *self._buffer.shape[1:]))
+            self._z, self._codes = self._buffer[:count], np.empty(count, np.int64)
+        z, codes = self._z, self._codes
         if not program.evaluate(self._program, values, z, codes):
             return z, {}
         names = [term.name for term in [*self.formula.terms, self.formula.target]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from livefit.errors import LivefitError, no_such_field
@@ -26,15 +27,15 @@ class Term:
 
     factors: tuple[Expression, ...]
 
-    @property
+    @cached_property
     def categories(self) -> list[Category]:
         return [factor for factor in self.factors if isinstance(factor, Category)]
 
-    @property
+    @cached_property
     def inputs(self) -> list[Input]:
         return [source for factor in self.factors for source in inputs_of(factor)]
 
-    @property
+    @cached_property
     def name(self) -> str:
         return ":".join(spell(factor, quoted=False) for factor in self.factors)
 
@@ -79,27 +80,27 @@ class Formula:
         if self.target in self.terms:
             raise LivefitError(f"the target {self.target.name!r} cannot also be a feature")
 
-    @property
+    @cached_property
     def terms(self) -> list[Term]:
         return [part for part in self.parts if isinstance(part, Term)]
 
-    @property
+    @cached_property
     def inputs(self) -> list[Input]:
         return list(dict.fromkeys(i for term in [*self.terms, self.target] for i in term.inputs))
 
-    @property
+    @cached_property
     def fields(self) -> list[str]:
         return list(dict.fromkeys(map(field_of, self.inputs)))
 
-    @property
+    @cached_property
     def categories(self) -> list[Category]:
         return [source for source in self.inputs if isinstance(source, Category)]
 
-    @property
+    @cached_property
     def lags(self) -> list[Lag]:
         return [source for source in self.inputs if isinstance(source, Lag)]
 
-    @property
+    @cached_property
     def has_dot(self) -> bool:
         return len(self.terms) < len(self.parts)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from livefit.algebra import double_double as dd
-from livefit.jit import Floats, Ints, inner_kernel, kernel, unsigned
+from livefit.jit import Floats, Ints, inner_kernel, kernel, lean_kernel, unsigned
 from livefit.terms import inputs, rows
 from livefit.terms.expressions import Category, Expression, Input, Operation
 from livefit.terms.layout import Layout
@@ -22,13 +22,15 @@ UNSEEN = -1.0
 _MAX_EXACT_POWER = 64
 _OPERATIONS = ("+", "-", "*", "/", "**", "negate", "log", "log1p", "sqrt", "abs", "sin", "cos")
 _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _POWER, _NEGATE, _LOG, _LOG1P, _SQRT, _ABS, _SIN = range(11)
-_INPUT, _CONSTANT, _LEVEL, _STORE = range(-4, 0)
+_INPUT, _CONSTANT, _LEVEL = range(-3, 0)
 
 Instruction = tuple[int, int, float]
+_STEP = np.dtype([("code", "i8"), ("argument", "i8"), ("constant", "f8"), ("column", "i8")])
+"""A term's last instruction has the column, or the first of the columns, that its value goes to."""
 
 
-def compile_terms(layout: Layout) -> Floats:
-    formula, program, column = layout.formula, list[Instruction](), 1
+def compile_terms(layout: Layout) -> np.ndarray:
+    formula, program, ends, column = layout.formula, list[Instruction](), {}, 1
     sources = formula.inputs
     for term in [*formula.terms, formula.target]:
         stride = 1
@@ -39,9 +41,9 @@ def compile_terms(layout: Layout) -> Floats:
         program += _instructions(first, sources)
         for factor in others:
             program += [*_instructions(factor, sources), (_MULTIPLY, 0, 0)]
-        program.append((_STORE, column, 0))
+        ends[len(program) - 1] = column
         column += stride
-    return np.array(program, float)
+    return np.array([(*step, ends.get(i, 0)) for i, step in enumerate(program)], _STEP)
 
 
 def _instructions(expression: Expression, sources: list[Input]) -> Iterator[Instruction]:
@@ -57,8 +59,8 @@ def _instructions(expression: Expression, sources: list[Input]) -> Iterator[Inst
 
 
 @kernel
-def evaluate(program: Floats, values: Floats, out: Floats, faults: Ints) -> bool:
-    """Fill `out`, which starts as zeros. Says whether any row has a fault.
+def evaluate(program: np.ndarray, values: Floats, out: Floats, faults: Ints) -> bool:
+    """Fill `out` with rows. Says whether any row has a fault.
 
     A fault is the term's number from 1: positive if out of range, negative if undefined.
     """
@@ -70,47 +72,51 @@ def evaluate(program: Floats, values: Floats, out: Floats, faults: Ints) -> bool
 
 
 @inner_kernel
-def _evaluate_row(program: Floats, values: Floats, i: int, out: Floats, stack: Floats) -> int:
-    z, target = out[i], rows.width_of(out[i]) - 1
+def _evaluate_row(program: np.ndarray, values: Floats, i: int, out: Floats, stack: Floats) -> int:
+    z = out[i]
+    for column in range(z.shape[1]):
+        z[0, column] = z[1, column] = 0.0
     z[0, 0], z[rows.WEIGHT], z[rows.TIME] = 1.0, values[inputs.WEIGHT, i], values[inputs.TIME, i]
     top, depth, term, offset = (0.0, 0.0), 0, 1, 0
     missing = unseen = False
-    for step in range(len(program)):
-        code, argument, constant = int(program[step, 0]), int(program[step, 1]), program[step, 2]
-        if code == _INPUT or code == _CONSTANT:
-            dd.store(stack, unsigned(depth), top)
-            top, depth = (
-                (values[unsigned(argument), i] if code == _INPUT else constant, 0.0),
-                depth + 1,
-            )
-            missing |= math.isnan(top[0])
-            if math.isinf(top[0]):
-                return term
-        elif code == _STORE:
-            if missing and argument == target:
-                z[0, target] = math.nan
-            elif missing:
-                z[rows.KIND] = rows.INCOMPLETE
-            elif not SMALLEST <= abs(top[0]) <= LARGEST and top[0] != 0:
-                return -term if math.isnan(top[0]) else term
-            elif not unseen:
-                dd.store(z, unsigned(argument + offset), top)
-            elif top[0] != 0:
-                z[rows.KIND] = max(z[rows.KIND], rows.NOVEL)
-            depth, term, offset, missing, unseen = 0, term + 1, 0, False, False
-        elif code == _LEVEL:
-            rank = values[argument, i]
+    for index in range(len(program)):
+        step = program[index]
+        if step.code <= _CONSTANT:
+            if depth:
+                dd.store(stack, depth, top)
+            value = values[unsigned(step.argument), i] if step.code == _INPUT else step.constant
+            top, depth = (value, 0.0), depth + 1
+            if not abs(value) < math.inf:
+                if not math.isnan(value):
+                    return term
+                missing = True
+        elif step.code == _LEVEL:
+            rank = values[step.argument, i]
             missing, unseen = missing or math.isnan(rank), unseen or rank == UNSEEN
-            offset += int(rank * constant) if rank > 0 else 0
-        elif code <= _POWER:
+            offset += int(rank * step.constant) if rank > 0 else 0
+        elif step.code <= _POWER:
             depth -= 1
-            top = _combine(code, dd.load(stack, depth), top)
+            top = _combine(step.code, dd.load(stack, depth), top)
         else:
-            top = _apply(code, top)
+            top = _apply(step.code, top)
+        if not step.column:
+            continue
+
+        if missing and index == len(program) - 1:
+            z[0, step.column] = math.nan
+        elif missing:
+            z[rows.KIND] = rows.INCOMPLETE
+        elif not SMALLEST <= abs(top[0]) <= LARGEST and top[0] != 0:
+            return -term if math.isnan(top[0]) else term
+        elif not unseen:
+            dd.store(z, unsigned(step.column + offset), top)
+        elif top[0] != 0:
+            z[rows.KIND] = max(z[rows.KIND], rows.NOVEL)
+        depth, term, offset, missing, unseen = 0, term + 1, 0, False, False
     return 0
 
 
-@kernel
+@lean_kernel
 def _combine(code: int, a: dd.Pair, b: dd.Pair) -> dd.Pair:
     if code == _ADD:
         return dd.add(a, b)
@@ -128,7 +134,7 @@ def _combine(code: int, a: dd.Pair, b: dd.Pair) -> dd.Pair:
     return power if b[0] >= 0 else dd.divide((1.0, 0.0), power)
 
 
-@kernel
+@lean_kernel
 def _apply(code: int, a: dd.Pair) -> dd.Pair:
     x = a[0]
     if code == _NEGATE or code == _ABS:

@@ -1,11 +1,12 @@
-"""A row as kernels hold it: shape (2, width + 2).
+"""A row as kernels hold it: shape (2, width + 3).
 
-The first `width` columns are z = (1, x₁ … xₚ, y) as double-doubles. The last two hold the rest.
+The first `width` columns are z = (1, x₁ … xₚ, y) as double-doubles. The others hold the rest, and
+give vector loads room to overrun.
 """
 
 from livefit.jit import Floats, inner_kernel
 
-EXTRA_COLUMNS = 2
+EXTRA_COLUMNS = 3
 WEIGHT, TIME, KIND, NUMBER = (0, -2), (0, -1), (1, -2), (1, -1)
 """NUMBER counts a shard's learnt rows from 1."""
 

@@ -20,6 +20,8 @@ Faults = dict[int, str]
 
 def number(field: str, value: Any) -> float:
     """`value` as a float; NaN when it is missing. Booleans count as 0 and 1."""
+    if type(value) is float:
+        return value
     if isinstance(value, str):
         word = value.strip().lower()
         if word in MISSING_MARKS:
@@ -52,8 +54,10 @@ def numbers(
         others = np.flatnonzero(np.isnan(values))
         values[others] = _cell_by_cell(read, field, column[others], others.tolist(), faults)
         return values
-    if getattr(column, "dtype", None) is not None and np.asarray(column).dtype.kind in "fiub":
-        return np.asarray(column, dtype=float)
+    if hasattr(column, "dtype"):
+        array = column.to_numpy() if isinstance(column, pl.Series) else np.asarray(column)
+        if array.dtype.kind in "fiub":
+            return array.astype(float, copy=False)
     return np.array(_cell_by_cell(read, field, column, range(len(column)), faults), float)
 
 

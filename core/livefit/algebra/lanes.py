@@ -1,0 +1,91 @@
+"""Four float64s that kernels handle as one value, in the processor's vector unit.
+
+The rows of a triangle are too short for the compiler's own vectoriser: its set-up for each row
+costs more than the row. Negation, `*` and `fma` work on lanes as on floats.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 4
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_TYPE = _LanesType("lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _instruction(result: Any, arguments: Any, emit: Callable[..., Any]) -> Any:
+    return result(*arguments), lambda context, builder, _, values: emit(context, builder, *values)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+
+
+def _load(typing: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, *place: Any) -> Any:
+        return builder.load(_address(context, builder, array, *place), align=8)
+
+    return _instruction(_TYPE, (array, types.intp), emit)
+
+
+def _store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, target: Any, at: Any, lanes: Any) -> Any:
+        builder.store(lanes, _address(context, builder, array, target, at), align=8)
+        return context.get_dummy_value()
+
+    return _instruction(types.none, (array, types.intp, _TYPE), emit)
+
+
+def _repeat(typing: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, number: Any) -> Any:
+        lanes = ir.Constant(_VECTOR, None)
+        for lane in range(LANES):
+            lanes = builder.insert_element(lanes, number, ir.IntType(32)(lane))
+        return lanes
+
+    return _instruction(_TYPE, (types.float64,), emit)
+
+
+def _fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        name = f"llvm.fma.v{LANES}f64" if a == _TYPE else "llvm.fma.f64"
+        kind = ir.FunctionType(values[0].type, [values[0].type] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return _instruction(a, (a, a, a), emit)
+
+
+def _multiply(typing: Any, a: Any, b: Any) -> Any:
+    return _instruction(a, (a, b), lambda context, builder, *values: builder.fmul(*values))
+
+
+def _negate(typing: Any, a: Any) -> Any:
+    return _instruction(a, (a,), lambda context, builder, value: builder.fneg(value))
+
+
+load: Any = intrinsic(_load)
+"""`load(array, index)`: four numbers, counting `index` through the array's memory."""
+store: Any = intrinsic(_store)
+"""`store(array, index, lanes)`."""
+repeat: Any = intrinsic(_repeat)
+"""`repeat(number)`: the number in every lane."""
+fma: Any = intrinsic(_fma)
+"""`fma(a, b, c)`: a·b + c, rounded once."""
+
+_times: Any = intrinsic(_multiply)
+_minus: Any = intrinsic(_negate)
+overload(operator.mul)(lambda a, b: (lambda a, b: _times(a, b)) if a == b == _TYPE else None)
+overload(operator.neg)(lambda a: (lambda a: _minus(a)) if a == _TYPE else None)
