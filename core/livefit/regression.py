@@ -1,6 +1,6 @@
 """One exact regression, fed rows or frames."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -92,10 +92,8 @@ class Regression:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """Also opens what `livefit replay --save` wrote without `--key`."""
-        saved, model = archive.from_bytes(data), cls.__new__(cls)
-        saved.check_fits(saved.options, keyed=False)
-        model._start(saved.options)
-        saved.load_into(model._models)
+        model = cls.__new__(cls)
+        model._restore(data)
         return model
 
     def __repr__(self) -> str:
@@ -113,6 +111,12 @@ class Regression:
         self._needed = set(self._fields)
         self._row_values = np.array([[np.nan]] * len(self._fields) + [[1.0], [0.0]])
         self._row_results = np.empty((SIZE, 1))
+
+    def _restore(self, data: bytes) -> None:
+        saved = archive.from_bytes(data)
+        saved.check_fits(saved.options, keyed=False)
+        self._start(saved.options)
+        saved.load_into(self._models)
 
     def _require(self, available: Collection[str], learn: bool) -> None:
         """Predicting needs only the features."""
@@ -146,27 +150,25 @@ class Regression:
             raise LivefitError("the columns differ in length")
         models, faults = self._models, Faults()
         values, texts = models.design.inputs.read(columns, count, faults)
-        # Every row is checked before any is learnt. Rows are too bulky to keep in between.
-        for start, _, found in self._chunks(values, texts, learn, rehearse=True):
-            faults = {start + row: reason for row, reason in found.items()} | faults
-        if faults:
-            raise LivefitError(f"row {min(faults)}: " * (count > 1) + faults[min(faults)])
-        results = np.empty((SIZE, count))
-        for start, z, _ in self._chunks(values, texts, learn, rehearse=not learn):
-            models.predict_learn(z, np.repeat(self._slot, len(z)), results, start, learn)
-        return results
-
-    def _chunks(
-        self, values: Floats, texts: list[str], learn: bool, rehearse: bool
-    ) -> Iterator[tuple[int, Floats, Faults]]:
-        """A rehearsal leaves the history of lags as it was."""
-        before = self._models.store.shards.histories.copy()
-        for start in range(0, values.shape[1], CHUNK_ROWS):
-            chunk = values[:, start : start + CHUNK_ROWS].copy()
+        # A bad row in a later chunk undoes the earlier ones. Chunks are at least as large as the
+        # window, so that the copy this needs never costs more than the rows do.
+        size = max(CHUNK_ROWS, len(models.store.shards.windows))
+        before = self.to_bytes() if learn and count > size else None
+        histories, results = models.store.shards.histories.copy(), np.empty((SIZE, count))
+        for start in range(0, count, size):
+            chunk = np.ascontiguousarray(values[:, start : start + size])
             slots = np.repeat(self._slot, chunk.shape[1])
-            yield start, *self._models.expand(chunk, texts, slots, {}, learn)
-        if rehearse:
-            self._models.store.shards.histories[:] = before
+            z, found = models.expand(chunk, texts, slots, {}, learn)
+            if faults := {start + row: reason for row, reason in found.items()} | faults:
+                break
+            models.predict_learn(z, slots, results, start, learn)
+        if faults or not learn:
+            models.store.shards.histories[:] = histories
+        if faults:
+            if before:
+                self._restore(before)
+            raise LivefitError(f"row {min(faults)}: " * (count > 1) + faults[min(faults)])
+        return results
 
 
 def _columns_of(frame: Frame) -> dict[str, Any]:
