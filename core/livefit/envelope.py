@@ -11,13 +11,17 @@ _MARK = b"LF"
 _HEADER = struct.Struct("<2sHI")
 
 
+class DamagedError(LivefitError):
+    pass
+
+
 def seal(payload: bytes) -> bytes:
     return _HEADER.pack(_MARK, FORMAT_VERSION, zlib.crc32(payload)) + payload
 
 
 def unseal(data: bytes) -> bytes:
     if len(data) < _HEADER.size or not data.startswith(_MARK):
-        raise LivefitError("this is not data saved by livefit")
+        raise DamagedError("this is not data saved by livefit")
     _, version, checksum = _HEADER.unpack_from(data)
     if version > FORMAT_VERSION:
         raise LivefitError(
@@ -26,5 +30,5 @@ def unseal(data: bytes) -> bytes:
         )
     payload = data[_HEADER.size :]
     if zlib.crc32(payload) != checksum:
-        raise LivefitError("the saved data is damaged: its checksum does not match")
+        raise DamagedError("the saved data is damaged: its checksum does not match")
     return payload

@@ -39,6 +39,10 @@ class Stream:
         wait_until(lambda: topic.topic in self.admin.list_topics().topics)
         self._created |= not suffix
 
+    def delete(self, suffix=""):
+        self.admin.delete_topics([topic := self.topic + suffix])[topic].result()
+        wait_until(lambda: topic not in self.admin.list_topics().topics)
+
     def producer(self, config=None):
         if not self._created:
             self.create()

@@ -4,6 +4,8 @@ A partition's clock ticks twice in each expiry period. Keys are dropped only on 
 outcome does not depend on where batches fall, and a key goes after 1 to 1.5 idle periods.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel
@@ -14,6 +16,9 @@ from livefit.learning.store import Store
 TICKS_PER_PERIOD = 2
 AGREEING_ROWS = 8
 """The clock moves only when this many rows in a row say so: a wild one must not expire all keys."""
+
+Horizon = Callable[[int], float]
+"""The tick up to which all partitions but this one have been read. A key may be busy there."""
 
 
 class Clock(BaseModel):
@@ -38,11 +43,11 @@ def note_activity(store: Store, slots: Ints, ticks: Floats) -> None:
     np.maximum.at(seen, slots, ticks)
 
 
-def idle_slots(store: Store, partition: int, tick: float) -> list[int]:
+def idle_slots(store: Store, partition: int, tick: float, horizon: Horizon) -> list[int]:
     """The partition's shards of models that have had no row, on any partition, for a period."""
     slots, seen = store.slots_in(partition), store.shards.books["seen"]
     never_seen = slots[np.isinf(seen[slots])]  # loaded from a model without expiry
     note_activity(store, never_seen, np.full(len(never_seen), tick))
-    oldest = tick - TICKS_PER_PERIOD
-    idle = slots[seen[slots] < oldest].tolist()
+    idle = slots[seen[slots] < tick - TICKS_PER_PERIOD].tolist()
+    oldest = min(tick, horizon(partition) if idle else tick) - TICKS_PER_PERIOD
     return [slot for slot in idle if seen[store.ring(slot)].max() < oldest]

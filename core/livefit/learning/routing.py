@@ -23,6 +23,7 @@ class Router:
         self._order_dependence = options.order_dependence
         self._has_lags = bool(store.layout.formula.lags)
         self.clocks: dict[int, expiry.Clock] = defaultdict(expiry.Clock)
+        self.horizon: expiry.Horizon = lambda partition: np.inf
         self.removals: dict[int, saving.Changes] = defaultdict(dict)
 
     def remove(self, key: Key, partition: int) -> None:
@@ -52,7 +53,7 @@ class Router:
         count, store = values.shape[1], self._store
         if self._options.expire_keys and np.isfinite(tick) and tick != self.clocks[partition].tick:
             self.clocks[partition].tick = float(tick)
-            for slot in expiry.idle_slots(store, partition, tick):
+            for slot in expiry.idle_slots(store, partition, tick, self.horizon):
                 self.remove(store.keys[slot], partition)
 
         faults: Faults = {}

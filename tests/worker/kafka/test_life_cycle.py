@@ -9,6 +9,7 @@ import pytest
 from livefit import LivefitError, Regression
 from tests.support.answers import D, assert_fit_of_d, estimates
 from tests.support.data import sensors
+from tests.support.streams import wait_until
 
 FORMULA = "y ~ x*C(mode) + lag(y)"
 OPTIONS = {"time": "t", "weight": "w", "half_life": "40s", "window": 60}
@@ -171,3 +172,28 @@ def test_idle_keys_expire_and_the_cap_can_be_raised(stream, show):
     send("busy", range(147, 160))
     stream.run(**options)
     assert published_keys(stream) == sorted(d["key"] for d in show()) == ["busy", "extra"]
+
+
+def test_a_key_does_not_expire_while_its_rows_wait_on_another_partition(stream, show):
+    stream.create(partitions=3)
+    for partition in range(3):
+        # Each key is busy throughout, but leaves its first partition after ten rows.
+        rows = [{"k": str(partition), "t": t, "x": t, "y": 1} for t in range(10)]
+        rows += [{"k": str((partition + 1) % 3), "t": t, "x": t, "y": 1} for t in range(10, 300)]
+        stream.send(rows, partition=partition)
+    stream.run(key="k", time="t", expire_keys="60s")
+    assert [document["n"] for document in show()] == [300] * 3
+
+
+def test_models_survive_the_compaction_of_their_state(stream, show):
+    eager = {"cleanup.policy": "compact", "segment.ms": 100, "min.cleanable.dirty.ratio": 0}
+    stream.create()
+    stream.create(suffix=".state", config=eager | {"max.message.bytes": 4000})
+    frame = sensors()
+    for piece in frame[:500].iter_slices(125):
+        send_keyed(stream, piece)
+        stream.run(FORMULA, key="@key", **OPTIONS)
+    wait_until(lambda: [m.key() for m in stream.messages(".state")].count(b"progress/0") <= 2)
+    send_keyed(stream, frame[500:])
+    stream.run(FORMULA, key="@key", **OPTIONS)
+    assert_library_predictions(stream, frame)

@@ -221,8 +221,7 @@ def test_two_workers_share_one_model(stream, show):
 def test_lost_state_stops_the_worker(stream):
     stream.send(D)
     stream.run()
-    stream.admin.delete_topics([state := stream.topic + ".state"])[state].result()
-    wait_until(lambda: state not in stream.admin.list_topics().topics)
+    stream.delete(".state")
     with pytest.raises(LivefitError, match=r"has committed offsets.*livefit reset"):
         stream.run()
 
@@ -248,3 +247,27 @@ def test_an_unreachable_broker(livefit):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         error = livefit("show", "--brokers", address, "--name", "n").error
     assert f"no Kafka broker answers at {address}" in error
+
+
+def test_an_input_topic_that_was_made_again(stream, show):
+    stream.send(D[:2])
+    stream.run()
+    stream.delete()
+    stream.create()
+    stream.send(D[2:])
+    with pytest.raises(LivefitError, match="made again: --accept-gap"):
+        stream.run()
+    stream.run(accept_gap=True)
+    assert_fit_of_d(show())
+
+
+def test_another_program_s_topic_is_neither_used_nor_reset(stream, livefit):
+    stream.create()
+    stream.create(suffix=".state", config={"cleanup.policy": "compact"})
+    producer = stream.producer()
+    producer.produce(stream.topic + ".state", b"precious", b"theirs")
+    producer.flush()
+    with pytest.raises(LivefitError, match="another program's data: change --name"):
+        stream.run()
+    assert "another program's data" in livefit("reset", *stream.flags, "--yes").error
+    assert [message.value() for message in stream.messages(".state")] == [b"precious"]

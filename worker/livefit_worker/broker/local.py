@@ -59,10 +59,18 @@ def local_kafka(port: int | None = None, nodes: int = 1) -> Iterator[LocalKafka]
             config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
             storage_tool = [*java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool"]
             format_storage = [*storage_tool, "format", "-t", cluster_id, "-c", str(config)]
-            subprocess.run(format_storage, check=True, capture_output=True)
+            # In sessions of their own, so that Ctrl-C reaches only this process, which tidies up.
+            done = subprocess.run(
+                format_storage, capture_output=True, text=True, start_new_session=True
+            )
+            if done.returncode:
+                raise LivefitError(f"Kafka could not format its storage: {done.stderr[:300]}")
             with log.open("wb") as output:
                 process = subprocess.Popen(
-                    [*java, "kafka.Kafka", str(config)], stdout=output, stderr=output
+                    [*java, "kafka.Kafka", str(config)],
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
                 )
             stack.enter_context(process)
             stack.callback(process.kill)  # its data is about to be deleted

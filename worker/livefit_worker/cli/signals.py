@@ -5,7 +5,7 @@ import threading
 
 
 def stop_on_signal() -> threading.Event:
-    """An event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
+    """An event that SIGTERM, SIGHUP or Ctrl-C sets. A second signal ends the process at once."""
     stop = threading.Event()
 
     def handle(number: int, frame: object) -> None:
@@ -13,6 +13,7 @@ def stop_on_signal() -> threading.Event:
         # The interrupted code may hold the event's lock.
         threading.Thread(target=stop.set).start()
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, handle)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handle)
     return stop

@@ -63,6 +63,9 @@ class Cluster:
             raise error(topic)
         return [TopicPartition(topic, number) for number in range(len(described["partitions"]))]
 
+    def topic_id(self, topic: str) -> str:
+        return str(self.admin.describe_topics([topic])[0]["topic_id"])
+
     def offsets(self, partitions: Iterable[TopicPartition], at: int) -> dict[int, int]:
         """By partition number, at EARLIEST, LATEST or a time in milliseconds.
 
@@ -75,6 +78,8 @@ class Cluster:
     def topic_config(self, topic: str) -> dict[str, str]:
         resources = [ConfigResource("TOPIC", topic)]
         found = _retrying(lambda: self.admin.describe_configs(resources, config_filter="all"))
+        if not found["topic"][topic]:
+            raise LivefitError(f"there is no topic {topic!r}: `livefit run` makes it again")
         return {name: entry["value"] for name, entry in found["topic"][topic].items()}
 
     def has_offsets(self, group: str) -> bool:

@@ -127,6 +127,10 @@ def commit_transaction(producer: KafkaProducer, timeout_s: float) -> None:
     _wait(producer, producer._transaction_manager.begin_commit(), timeout_s)
 
 
+def abort_transaction(producer: KafkaProducer, timeout_s: float) -> None:
+    _wait(producer, producer._transaction_manager.begin_abort(), timeout_s)
+
+
 def _wait(producer: KafkaProducer, result: Any, timeout_s: float) -> None:
     """The public calls do just this, but wait for ever."""
     producer._sender.wakeup()

@@ -84,6 +84,9 @@ class Ledger:
         if keys := list(itertools.islice(self._unpublished, publish)):
             fits = self.models.fits(key for key in keys if key in self.models.store.leaders)
             self._outbox.send_coefficients([fit for fit in fits if fit.n])
+            self._outbox.withdraw_coefficients(
+                [k for k in keys if k not in self.models.store.leaders]
+            )
             for key in keys:
                 del self._unpublished[key]
 
@@ -93,7 +96,6 @@ class Ledger:
         """Send a partition's state. Returns the keys of the models that changed."""
         progress, changes = self.progress[partition], self.models.take_changes(partition)
         progress.rows = self.models.rows_learnt(partition)
-        progress.clock = self.models.router.clocks[partition]
         self._outbox.send_state(partition, changes, progress)
         changed = [key for key, part in changes if part == HEAD]
         if gone := [key for key in changed if key not in self.models.store.leaders]:

@@ -50,7 +50,9 @@ class Outbox:
         )
 
     def send_state(self, partition: int, changes: Changes, progress: state.Progress) -> None:
-        records = state.snapshot(partition, changes, progress)
+        records = state.snapshot(
+            partition, changes, progress, self._outputs[self._names.state].max_batch_bytes
+        )
         self._background.start(self._send, self._names.state, partition, *records)
 
     def send_coefficients(self, fits: list[Fit]) -> None:
@@ -107,7 +109,7 @@ class Outbox:
 @contextlib.contextmanager
 def maintenance(cluster: Cluster, names: Names, topic: str) -> Iterator[Outbox]:
     """For changing state from outside the group. Opening one fences any other, like a lock."""
-    outputs = describe_outputs(cluster, names)
+    outputs = describe_outputs(cluster, names, [names.state, names.coefficients])
     transactions = Transactions(cluster, f"{names.group}.maintenance", MAINTENANCE_TIMEOUT_S)
     with contextlib.closing(Outbox(topic, names, outputs, transactions)) as outbox:
         yield outbox

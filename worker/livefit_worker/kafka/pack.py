@@ -59,7 +59,10 @@ def pack(keys: Spans, values: Spans, timestamp_ms: int, max_bytes: int) -> Itera
         rest = slice(done, None)
         count, size = _fill(buffer, keys.take(rest).parts, values.take(rest).parts)
         if not count:
-            raise LivefitError(f"a message exceeds its topic's max.message.bytes ({max_bytes:,})")
+            raise LivefitError(
+                f"a message of {values.lengths[done]:,} bytes does not fit the output topic whose "
+                f"max.message.bytes is {max_bytes:,}: raise that"
+            )
         yield PackedBatch(buffer[:size], count, timestamp_ms)
         done += count
 

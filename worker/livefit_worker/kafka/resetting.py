@@ -8,18 +8,24 @@ from livefit_worker.kafka.cluster import Cluster
 from livefit_worker.kafka.ledger import Ledger
 from livefit_worker.kafka.outbox import maintenance
 from livefit_worker.kafka.restoring import restore_all, stored_definition
-from livefit_worker.kafka.state import Progress
+from livefit_worker.kafka.state import ForeignTopicError, Progress
 from livefit_worker.kafka.topics import Names, no_such_pipeline
 
 
 def reset(cluster: Cluster, names: Names) -> None:
+    try:
+        stored_definition(cluster, names)
+    except ForeignTopicError:
+        raise
+    except LivefitError:
+        pass  # damaged state is what a reset is for
     outcome = cluster.delete_group(names.group)
     if outcome == "NonEmptyGroupError":
         raise _still_running(names)
     if outcome not in ("OK", "GroupIdNotFoundError"):
         raise KafkaError(outcome)
     existing = [name for name in (names.coefficients, names.state) if cluster.partitions(name)]
-    if not existing and outcome != "OK":
+    if names.state not in existing and outcome != "OK":
         raise no_such_pipeline(cluster, names)
     cluster.admin.delete_topics(existing)
 

@@ -56,7 +56,7 @@ class Restorer:
 
     def take_over(self, partition: int) -> None:
         """Check a loaded partition. From now on, its state in memory is the newer."""
-        progress = self.progress.get(partition, Progress(offset=0))
+        progress = self.progress[partition]
         if (found := self._models.rows_learnt(partition)) != progress.rows:
             raise damaged(f"partition {partition} had {progress.rows:,} rows, and has {found:,}")
         self._models.router.clocks[partition] = progress.clock

@@ -7,11 +7,12 @@
 | `progress/P` | `Progress`, as JSON. It closes each commit's shards of P |
 """
 
+import re
 from collections.abc import Collection, Iterator
 
 from pydantic import BaseModel
 
-from livefit.envelope import seal, unseal
+from livefit.envelope import DamagedError, seal, unseal
 from livefit.errors import LivefitError
 from livefit.learning.expiry import Clock
 from livefit.learning.saving import Changes
@@ -20,7 +21,12 @@ from livefit_worker.settings import ModelSettings
 from livefit_worker.spans import Spans
 
 DEFINITION = "definition"
-CHUNK_BYTES = 500_000
+_KEY_ROOM_BYTES = 2_000
+_OUR_KEYS = re.compile(rb"definition$|(shard|progress)/-?\d")
+
+
+class ForeignTopicError(LivefitError):
+    pass
 
 
 class Definition(BaseModel):
@@ -43,6 +49,7 @@ class Progress(BaseModel):
 
     offset: int
     """The next to read. It is kept here because a group's offsets expire."""
+    topic_id: str | None = None
     rows: int = 0
     """In the partition's shards, which a restore checks."""
     clock: Clock = Clock()
@@ -63,13 +70,16 @@ def definition_record(definition: bytes) -> tuple[Spans, Spans]:
     return Spans.of([DEFINITION.encode()]), Spans.of([seal(definition)])
 
 
-def snapshot(partition: int, changes: Changes, progress: Progress) -> tuple[Spans, Spans]:
+def snapshot(
+    partition: int, changes: Changes, progress: Progress, max_batch_bytes: int
+) -> tuple[Spans, Spans]:
     """The keys and values that record these changes and their partition's progress."""
+    chunk_bytes = max(max_batch_bytes - _KEY_ROOM_BYTES, _KEY_ROOM_BYTES)
     names, values = [], list[bytes | None]()
     for (key, part), data in changes.items():
-        for chunk, start in enumerate(range(0, len(data) if data else 1, CHUNK_BYTES)):
+        for chunk, start in enumerate(range(0, len(data) if data else 1, chunk_bytes)):
             names.append(f"shard/{partition}/{part}/{chunk}" + ("" if key is None else f"/{key}"))
-            values.append(data and seal(data[start : start + CHUNK_BYTES]))
+            values.append(data and seal(data[start : start + chunk_bytes]))
     names.append(f"progress/{partition}")
     values.append(seal(progress.model_dump_json().encode()))
     return Spans.of(list(map(str.encode, names))), Spans.of(values)
@@ -79,9 +89,11 @@ def entries(records: Records) -> Iterator[tuple[str, bytes | None]]:
     """The keys and payloads of state records."""
     for key, value in zip(records.keys.to_list(), records.values.to_list(), strict=True):
         name = key.decode(errors="replace")
+        if not _OUR_KEYS.match(key):
+            raise ForeignTopicError("the state topic holds another program's data: change --name")
         try:
             yield name, unseal(value) if value else None
-        except LivefitError as error:
+        except DamagedError as error:
             raise damaged(f"record {name!r}: {error}") from None
 
 

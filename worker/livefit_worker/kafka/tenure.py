@@ -1,11 +1,13 @@
 """Serving one assignment of partitions: restore, then poll and commit."""
 
 import logging
+import math
 import threading
 import time
 from dataclasses import dataclass
 
 from livefit.errors import LivefitError
+from livefit.learning.store import UNPLACED
 from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
 from livefit_worker.kafka.definition import require_one_order
 from livefit_worker.kafka.ledger import Ledger
@@ -25,6 +27,7 @@ BACKLOG_COMMIT_INTERVAL_S = 0.5
 PUBLISH_INTERVAL_S = 1.0
 MODELS_PER_PUBLISH = 500
 IDLE_POLL_S = 0.25
+RECOVERED_S = 30
 
 
 @dataclass
@@ -49,7 +52,10 @@ class Tenure:
         self._job, self._assignment, self._state = job, assignment, state
         self._ledger = Ledger(job.definition, job.names, outbox)
         self._restorer = Restorer(self._ledger.models)
-        self._others = job.ends.keys() - assignment.partitions
+        self._inputs = input_partitions(job.cluster, job.settings.topic)
+        self._others = set(range(len(self._inputs))) - set(assignment.partitions)
+        if len(self._inputs) > 1 and not job.definition.model.order_dependence:
+            self._ledger.models.router.horizon = self._horizon
 
     def serve(self) -> bool:
         """True once the worker's job is done."""
@@ -71,33 +77,36 @@ class Tenure:
         topic = job.outputs[job.names.state]
         self._state.pause(set(topic.partitions) - set(map(topic.beside, self._others)))
 
-        inputs = input_partitions(job.cluster, job.settings.topic)
+        inputs, topic_id = self._inputs, job.cluster.topic_id(job.settings.topic)
         require_one_order(job.definition.model, len(inputs))
         firsts, ends = job.cluster.offsets(inputs, EARLIEST), job.cluster.offsets(inputs, LATEST)
         for partition in self._assignment.partitions:
-            self._resume(partition, firsts[partition], ends[partition])
+            self._resume(partition, firsts[partition], ends[partition], topic_id)
         positions = (f"{p}@{done.offset}" for p, done in self._ledger.progress.items())
         log.info("reading partitions: %s", ", ".join(positions) or "none")
         return True
 
-    def _resume(self, partition: int, first: int, end: int) -> None:
+    def _resume(self, partition: int, first: int, end: int, topic_id: str) -> None:
         ledger = self._ledger
-        self._restorer.take_over(partition)
         fresh = Progress(offset=self._job.definition.starts.get(partition, first))
-        progress = ledger.progress[partition] = self._restorer.progress.get(partition, fresh)
-        if not first <= progress.offset <= end:
-            self._cross_gap(partition, progress.offset, first, end)
+        progress = ledger.progress[partition] = self._restorer.progress.setdefault(partition, fresh)
+        self._restorer.take_over(partition)
+        if progress.topic_id not in (None, topic_id) or progress.offset > end:
+            self._cross_gap(partition, first, "the topic has been made again")
+        elif progress.offset < first:
+            self._cross_gap(
+                partition, first, f"offsets {progress.offset} to {first - 1} were deleted unread"
+            )
+        progress.topic_id = topic_id
         self._job.group.resume(partition, progress.offset)
         # A crash may have come between a model's last commit and its coefficients.
         ledger.mark_unpublished(ledger.models.keys(partition))
+        if partition == 0:
+            ledger.mark_unpublished(ledger.models.keys(UNPLACED))
 
-    def _cross_gap(self, partition: int, offset: int, first: int, end: int) -> None:
-        settings = self._job.settings
-        gap = f"partition {partition} of {settings.topic} is due to resume at offset {offset}, but "
-        if offset < first:
-            gap += f"offsets {offset} to {first - 1} were deleted unread"
-        else:
-            gap += f"it ends at {end}, as if the topic was made again"
+    def _cross_gap(self, partition: int, first: int, cause: str) -> None:
+        settings, offset = self._job.settings, self._ledger.progress[partition].offset
+        gap = f"partition {partition} of {settings.topic} was read to offset {offset}, but {cause}"
         if not settings.accept_gap:
             raise LivefitError(f"{gap}: --accept-gap carries on from offset {first}")
         log.warning("%s: carrying on from offset %d", gap, first)
@@ -125,6 +134,8 @@ class Tenure:
                 ledger.commit(self._assignment.generation, MODELS_PER_PUBLISH if publish else 0)
                 committed, self._job.failing_since = time.monotonic(), None
                 published = now if publish else published
+            elif not has_news and now - committed > RECOVERED_S:
+                self._job.failing_since = None
 
         while ledger.has_uncommitted or ledger.has_unpublished:
             ledger.commit(self._assignment.generation, MODELS_PER_PUBLISH)
@@ -136,9 +147,22 @@ class Tenure:
         models, own = self._ledger.models, self._assignment.partitions
         for _, records in self._state.poll(0):
             self._restorer.read(records)
-            changed = self._restorer.load()
-            shared = (key for key in changed if any(models.has_shard(key, p) for p in own))
-            self._ledger.mark_unpublished(shared)
+            self._ledger.mark_unpublished(
+                key
+                for key in self._restorer.load()
+                if key not in models.store.leaders or any(models.has_shard(key, p) for p in own)
+            )
+
+    def _horizon(self, partition: int) -> float:
+        """The slowest clock among the other partitions that have unread records."""
+        cluster, ticks = self._job.cluster, [math.inf]
+        others = [other for other in self._inputs if other.partition != partition]
+        firsts = cluster.offsets(others, EARLIEST) | self._job.definition.starts
+        for other, end in cluster.offsets(others, LATEST).items():
+            done = self._restorer.progress.get(other, Progress(offset=firsts[other]))
+            if done.offset < end:
+                ticks.append(-math.inf if done.clock.tick is None else done.clock.tick)
+        return min(ticks)
 
     def _reached_end(self) -> bool:
         ends, progress = self._job.ends, self._ledger.progress

@@ -1,6 +1,7 @@
 """A pipeline's topics and consumer group."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kafka import TopicPartition, errors
@@ -68,11 +69,10 @@ def prepare_outputs(cluster: Cluster, names: Names, topic: str) -> dict[str, Out
                 )
     cluster.admin.wait_for_topics(list(wanted))
 
-    return describe_outputs(cluster, names)
+    return describe_outputs(cluster, names, wanted)
 
 
-def describe_outputs(cluster: Cluster, names: Names) -> dict[str, Output]:
-    topics = names.predictions, names.rejects, names.coefficients, names.state
+def describe_outputs(cluster: Cluster, names: Names, topics: Iterable[str]) -> dict[str, Output]:
     configs = {name: cluster.topic_config(name) for name in topics}
     if configs[names.state]["cleanup.policy"] != "compact":
         raise LivefitError(f"{names.state} would lose models: set its cleanup.policy to compact")

@@ -1,10 +1,12 @@
 """Writing record batches and offsets in one Kafka transaction."""
 
+import contextlib
 import time
 from collections import deque
 from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
 
 from livefit_worker.kafka import internals
 from livefit_worker.kafka.cluster import Cluster
@@ -12,6 +14,7 @@ from livefit_worker.kafka.pack import pack
 from livefit_worker.kafka.topics import Output
 from livefit_worker.spans import Spans
 
+ABORT_TIMEOUT_S = 1
 MAX_QUEUED_BATCHES = 64
 """The producer's own queue has no limit."""
 
@@ -64,6 +67,9 @@ class Transactions:
         self._open = False
 
     def close(self) -> None:
+        if self._open:  # or readers wait until it times out
+            with contextlib.suppress(KafkaError):
+                internals.abort_transaction(self._producer, ABORT_TIMEOUT_S)
         internals.drop(self._producer)
 
     def _begin(self) -> None:
