@@ -1,7 +1,7 @@
 """Many models of one formula: the step from a batch of fields to predictions."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +89,19 @@ class Models:
         if self._has_window and learn:
             store.make_room(slots[slots != NOBODY])
         loop.predict_learn(store.shards, store.rules, store.work, slots, z, learn, results, first)
+
+    def checkpoint(self, slot: int) -> Callable[[], None]:
+        """A function that undoes what `expand` does for this slot."""
+        shards, layout = self.store.shards, self.store.layout
+        history = shards.histories[slot].copy()
+
+        def undo() -> None:
+            shards.histories[slot] = history
+            if layout is not self.store.layout:
+                self.design.use(layout)
+                self.store.revert(shards, layout)
+
+        return undo
 
     def keys(self, partition: int | None = None) -> list[Key]:
         """The keys that have learnt a row, from one partition or any, in order of arrival."""

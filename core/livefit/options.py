@@ -142,7 +142,12 @@ class Options(BaseModel):
         if not parse(self.formula).has_dot:
             for field in {*self.valid, *self.missing} - {EVERY_FIELD, *self.input_fields}:
                 raise LivefitError(f"the model reads {no_such_field(field, self.input_fields)}")
+        for field in self.valid.keys() & {*parse(self.formula).text_fields, self.time}:
+            raise LivefitError(f"only a number has a valid range, and {field!r} is not read as one")
         return self
+
+    def marks(self, field: str) -> list[str]:
+        return self.missing.get(field, []) + self.missing.get(EVERY_FIELD, [])
 
     @property
     def input_fields(self) -> list[str]:

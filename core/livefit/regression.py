@@ -1,5 +1,6 @@
 """One exact regression, fed rows or frames."""
 
+import copy
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
@@ -15,7 +16,6 @@ from livefit.models import Models
 from livefit.options import Options
 from livefit.reports.documents import Fit
 from livefit.reports.predictions import SIZE, Prediction, as_columns, as_prediction
-from livefit.terms.expressions import field_of
 from livefit.terms.values import Faults, flattened, number
 
 Row = Mapping[str, Any]
@@ -105,8 +105,7 @@ class Regression:
         self._slot = np.array([self._models.store.slot_for(None, 0)])
         formula = self._models.design.formula
         self._has_dot, self._fields = formula.has_dot, options.input_fields
-        self._features = {field_of(source) for term in formula.terms for source in term.inputs}
-        self._features -= {lag.field.name for lag in formula.lags}
+        self._features = set(formula.features)
         self._is_plain = self._models.design.inputs.are_plain and not self._has_dot
         self._needed = set(self._fields)
         self._row_values = np.array([[np.nan]] * len(self._fields) + [[1.0], [0.0]])
@@ -120,13 +119,12 @@ class Regression:
 
     def _require(self, available: Collection[str], learn: bool) -> None:
         """Predicting needs only the features."""
-        if self._has_dot:
-            self._start(self._models.options.resolved(list(available)))
         for field in self._fields:
             if field not in available and (learn or field in self._features):
                 raise LivefitError(no_such_field(field, available))
 
     def _one(self, row: Row, learn: bool) -> Floats:
+        row = row if isinstance(row, dict) else dict(row)
         if not (self._is_plain and row.keys() >= (self._needed if learn else self._features)):
             row = flattened(row)
             nested = {name for name in row if isinstance(row[name], dict)} - self._needed
@@ -144,17 +142,22 @@ class Regression:
         return self._rows(columns, len(next(iter(columns.values()), ())), learn)
 
     def _rows(self, columns: dict[str, Any], count: int, learn: bool) -> Floats:
+        if self._has_dot:  # spelt out only by a call that succeeds
+            resolved = copy.copy(self)
+            resolved._start(self._models.options.resolved(list(columns)))
+            results = resolved._rows(columns, count, learn)
+            vars(self).update(vars(resolved))
+            return results
         self._require(columns, learn)
-        columns = {f: columns[f] if f in columns else np.full(count, np.nan) for f in self._fields}
-        if any(len(column) != count for column in columns.values()):
+        if any(len(columns[field]) != count for field in self._needed & columns.keys()):
             raise LivefitError("the columns differ in length")
         models, faults = self._models, Faults()
-        values, texts = models.design.inputs.read(columns, count, faults)
+        values, texts = models.design.inputs.read(columns, count, faults, learn)
         # A bad row in a later chunk undoes the earlier ones. Chunks are at least as large as the
         # window, so that the copy this needs never costs more than the rows do.
         size = max(CHUNK_ROWS, len(models.store.shards.windows))
         before = self.to_bytes() if learn and count > size else None
-        histories, results = models.store.shards.histories.copy(), np.empty((SIZE, count))
+        undo, results = models.checkpoint(self._slot[0]), np.empty((SIZE, count))
         for start in range(0, count, size):
             chunk = np.ascontiguousarray(values[:, start : start + size])
             slots = np.repeat(self._slot, chunk.shape[1])
@@ -163,7 +166,7 @@ class Regression:
                 break
             models.predict_learn(z, slots, results, start, learn)
         if faults or not learn:
-            models.store.shards.histories[:] = histories
+            undo()
         if faults:
             if before:
                 self._restore(before)
@@ -173,6 +176,8 @@ class Regression:
 
 def _columns_of(frame: Frame) -> dict[str, Any]:
     """By name, with a polars struct's fields under dotted paths."""
+    if not isinstance(frame, pl.DataFrame) and not hasattr(frame, "items"):
+        raise LivefitError("expected a data frame or a mapping of columns; learn_one takes a row")
     columns: dict[str, Any] = {}
     for name, column in (frame.to_dict() if isinstance(frame, pl.DataFrame) else frame).items():
         if isinstance(column, pl.Series) and column.dtype == pl.Struct:

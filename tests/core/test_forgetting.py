@@ -64,6 +64,17 @@ def test_a_real_pause_is_accepted_with_its_first_row():
     assert (model.fit().n, model.fit().held_rows, model.fit().wild_rows) == (5, 0, 0)
 
 
+@pytest.mark.parametrize("order", [np.arange(300)[::-1], np.random.default_rng(0).permutation(300)])
+def test_a_time_window_takes_rows_in_any_order(order):
+    frame = random_stream(np.random.default_rng(0), 340).with_columns(t=np.arange(340) / 20)
+    frame = pl.concat([frame[order], frame[300:].with_columns(pl.col("t") * 8 - 90.01)])
+    model = Regression("y ~ x + C(k)", time="t", window="40s")
+    for piece in frame.iter_slices(37):
+        model = Regression.from_bytes(model.to_bytes())
+        model.learn_many(piece)
+    assert model.fit().coefficients == approx(batch_coefficients(frame, None, "40s", None, 0))
+
+
 def test_a_row_older_than_the_window_is_counted():
     model = Regression("y ~ x", time="t", window="1h")
     model.learn_many(timed([5000, 5001, 1, 5002, 5003]))

@@ -58,6 +58,14 @@ def test_false_alarms_are_rare(noise):
     assert drift.false_alarm_rate(noise, keys=10, rows=100_000) < 1
 
 
+def test_rounding_in_a_perfect_fit_is_not_drift():
+    a, b = np.random.default_rng(0).uniform(0, 500, (2, 20_000)).round(2)
+    model = Regression("y ~ a + b")
+    model.learn_many({"a": a, "b": b, "y": (a + b).round(2)})
+    assert (model.fit().drift.alarms, model.fit().notes) == (0, [])
+    assert model.fit().scores.lifetime.coverage > 0.999
+
+
 def test_a_one_sigma_shift_is_found_soon():
     assert drift.delays(300).mean() < 50
 

@@ -224,6 +224,32 @@ def test_missing_marks_and_valid_ranges():
     assert model.fit().equation == "y = 2.2 + 0.6 x"
 
 
+@pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame])
+def test_marks_apply_to_text_times_and_levels(make):
+    frame = {"x": ["1", "?", "1", "1"], "t": [0, 0, -9999, 0], "k": [1, 1, 1, 4], "y": [1, 2, 3, 4]}
+    missing = {"x": ["?"], "t": [-9999], "k": [4.0]}
+    model = Regression("y ~ x + C(hour(t)) + C(k)", missing=missing)
+    assert model.predict_learn_many(make(frame))["status"][1:].to_list() == ["missing_feature"] * 3
+
+
+def test_a_failed_call_keeps_neither_levels_nor_the_dot():
+    model = Regression("y ~ . + C(k)", max_levels=2)
+    with pytest.raises(LivefitError, match="name is text"):
+        model.learn_one({"name": "a", "k": "p", "y": 1})
+    model.learn_one({"k": "p", "y": 1})
+    with pytest.raises(LivefitError, match="2 levels already"):
+        model.learn_many({"k": ["q", "r"], "y": [1, 1]})
+    model.learn_one(pd.Series({"k": "r", "y": 3}))
+    assert model.fit().coefficients == {"Intercept": 1, "C(k)[T.r]": 2}
+
+
+def test_predicting_needs_no_weight_or_time():
+    model = Regression("y ~ x", weight="w", time="t", window="1h")
+    model.learn_many(pl.DataFrame(D).with_columns(w=1, t=0))
+    model.learn_one({"x": pd.NA, "y": 1, "w": 1, "t": np.datetime64("1970-01-01")})
+    assert model.predict_one({"x": 6, "y": 0}).prediction == approx(5.8)
+
+
 def test_no_prediction_from_too_few_rows():
     predictions = Regression("y ~ x", min_rows=4).predict_learn_many(pl.DataFrame(D))
     assert predictions["prediction"].to_list() == [None] * 4 + [approx(5.5)]

@@ -8,8 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from livefit.errors import LivefitError
 from livefit.options import Options
-from livefit.terms.expressions import Field as Named
-from livefit.terms.expressions import Lag, field_of
 from livefit.terms.parser import parse
 
 MESSAGE_KEY, MESSAGE_TIME = "@key", "@time"
@@ -47,9 +45,13 @@ class ModelSettings(Settings, Options):
     @property
     def text_fields(self) -> set[str]:
         """Those that may be other than numbers."""
-        sources = parse(self.formula).inputs
-        fields = [field_of(source) for source in sources if not isinstance(source, Named | Lag)]
-        return {*fields, *self.labels, *filter(None, [self.time])}
+        marked = [field for field in self.input_fields if self.marks(field)]
+        return {*parse(self.formula).text_fields, *self.labels, *marked, *filter(None, [self.time])}
+
+    @property
+    def optional_fields(self) -> set[str]:
+        """Those that a table may lack."""
+        return set()
 
     @property
     def reserved_fields(self) -> list[str | None]:
@@ -77,6 +79,12 @@ class ReplaySettings(ReportSettings, ModelSettings):
     """start from the models in this file"""
     save: Path | None = None
     """save the models to this file"""
+
+    @property
+    def optional_fields(self) -> set[str]:
+        """Loaded models may be given rows only to predict."""
+        needed = {*parse(self.formula).features, *self.labels}
+        return set(self.fields) - needed if self.load else set()
 
 
 class PipelineSettings(Settings):

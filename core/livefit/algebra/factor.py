@@ -23,6 +23,8 @@ from livefit.jit import Floats, Ints, inner_kernel, unsigned
 MAX_CANCELLATION = 1e3
 """A rotation loses digits as a pivot grows or shrinks. Past this ratio, derive afresh."""
 
+_ROUNDING = 1e-28
+
 _PIVOT, _CENTRE, _TOLERANCE, _PEAK, _TRIANGLE = range(5)
 
 
@@ -77,8 +79,11 @@ def derive(solution: Solution, factor: Floats) -> None:
 
 
 @inner_kernel
-def residual_sum(factor: Floats, width: int) -> float:
-    return max(0.0, float(factor[_place(_PIVOT, width - 1, width)]))
+def residual_sum(factor: Floats, width: int) -> tuple[float, bool]:
+    """No less than rounding in float64 accounts for; and whether it is more than that."""
+    rounding = factor[_place(_TOLERANCE, width - 1, width)] * (_ROUNDING / RANK_TOLERANCE)
+    residual = factor[_place(_PIVOT, width - 1, width)]
+    return max(residual, rounding), residual > rounding
 
 
 @inner_kernel

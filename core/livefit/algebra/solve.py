@@ -48,7 +48,7 @@ def solve(sums: Floats, rows: float, penalty: float, solution: Solution) -> None
         pivot = _eliminate(sums, j, upper, pivots, slopes[j])
         if 0 < j < width - 1 and sums[0, position(j, j, width)] > 0:
             pivot = dd.add(pivot, (penalty, 0.0))
-        _back_substitute(j, upper, pivots, slopes[j])
+        _back_substitute(j, upper, slopes[j])
         # S_jj alone is too small a scale for `duration = end - start`, hence the other columns.
         scales[j] = sums[0, position(j, j, width)]
         for k in range(j):
@@ -64,9 +64,10 @@ def _eliminate(sums: Floats, j: int, upper: Floats, pivots: Floats, scaled: Floa
     width = len(upper)
     column = upper[j]
     pivot = dd.load(sums, position(j, j, width))
+    is_used = pivot[0] > 0  # a model may have met few of a category's levels
     for k in range(j):
         entry = ratio = (0.0, 0.0)
-        if pivots[0, k] > 0:
+        if pivots[0, k] > 0 and is_used:
             entry = dd.load(sums, position(k, j, width))
             for i in range(k):
                 entry = dd.subtract(entry, dd.raw_product(dd.load(scaled, i), dd.load(upper[k], i)))
@@ -78,11 +79,11 @@ def _eliminate(sums: Floats, j: int, upper: Floats, pivots: Floats, scaled: Floa
 
 
 @inner_kernel
-def _back_substitute(j: int, upper: Floats, pivots: Floats, slopes: Floats) -> None:
+def _back_substitute(j: int, upper: Floats, slopes: Floats) -> None:
     for k in range(j):
         dd.store(slopes, k, dd.load(upper[j], k))
     for k in range(j - 1, 0, -1):
-        if pivots[0, k] > 0:
+        if slopes[0, k] != 0:
             slope = dd.load(slopes, k)
             for i in range(k):
                 step = dd.raw_product(slope, dd.load(upper[k], i))

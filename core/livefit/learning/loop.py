@@ -90,7 +90,7 @@ def _predict(
     first = shards.desks[slot].leader
     book, leader, factor = shards.books[slot], shards.books[first], shards.factors[first]
     model, actual = leader.whole, rows.target_of(z)
-    residual_sum = factors.residual_sum(factor, rules.width)
+    residual_sum, has_errors = factors.residual_sum(factor, rules.width)
     prediction, leverage, rank, determined = factors.sweep(
         factor, z, rules.width, weight, leader.usual_weight, work.rest
     )
@@ -108,7 +108,7 @@ def _predict(
         if math.isfinite(deviation):
             margin = quantile(rules.series, dof) * deviation
             result[out.LOWER], result[out.UPPER] = prediction - margin, prediction + margin
-            if deviation > 0:
+            if has_errors:
                 result[out.Z_SCORE] = (actual - prediction) / deviation
     if labelled:
         if is_ok:

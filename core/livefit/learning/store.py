@@ -24,12 +24,14 @@ NOBODY = 0
 UNPLACED = -1
 """In place of a partition, for a loaded shard that goes to whichever one first brings its key."""
 _FREE = -2
+_FIRST_PLACE = 1 << 32  # a window may grow backwards from here
 
 
 class Store:
     def __init__(self, options: Options, layout: Layout) -> None:
         self._options = options
         self._use(layout)
+        self._may_hold = np.isfinite(self.rules.jump_s)
         self.shards = self.blank(1, layout)
         self.shards.desks["partition"] = _FREE
         self.slots: dict[int, dict[Key, int]] = defaultdict(dict)
@@ -45,7 +47,7 @@ class Store:
             np.zeros((count, 2, 0 if self._options.window else triangle_size(width))),
             np.zeros((count, factor.factor_size(width))),
             np.zeros((count, history_size(lag_table(layout.formula.inputs)))),
-            np.zeros((count, *row) if self._options.needs_time else (count, 2, 0)),
+            np.zeros((count, *row) if self._may_hold else (count, 2, 0)),
             np.zeros(count, DESK),
             np.zeros((window_rows, *row)),
         )
@@ -92,6 +94,11 @@ class Store:
         if layout is not self.layout:
             self.shards = self.widened(self.shards, self.layout, layout)
             self._use(layout)
+
+    def revert(self, shards: Shards, layout: Layout) -> None:
+        """Undo `adopt`, when nothing has been learnt since."""
+        self.shards = shards
+        self._use(layout)
 
     def widened(self, shards: Shards, old: Layout, new: Layout) -> Shards:
         columns, width = old.places_in(new), new.width
@@ -146,7 +153,8 @@ class Store:
         leader = desks["leader"][slot] = self.leaders.setdefault(key, slot)
         ring = desks["next"]
         ring[slot], ring[leader] = ring[leader], slot
-        self.shards.books["seen"][slot] = -np.inf
+        book = self.shards.books[slot]
+        book["seen"], book["first"], book["end"] = -np.inf, _FIRST_PLACE, _FIRST_PLACE
         return slot
 
 

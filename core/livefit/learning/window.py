@@ -23,15 +23,23 @@ def index_of(desk: Record, place: int) -> int:
 def insert(shards: Shards, rules: Rules, slot: int, z: Floats) -> None:
     """Rows stand in the order in which they will leave."""
     book, desk = shards.books[slot], shards.desks[slot]
-    place = book.end
-    while rules.window_by_time and place > book.first:
-        before = shards.windows[index_of(desk, place - 1)]
-        if before[rows.TIME] <= z[rows.TIME]:
-            break
-        rows.copy(before, shards.windows[index_of(desk, place)])
-        place -= 1
-    rows.copy(z, shards.windows[index_of(desk, place)])
-    book.end += 1
+    windows, time = shards.windows, z[rows.TIME]
+    place, step, last = book.end, -1, book.first
+    # Making room from the nearer end keeps a newest-first file as quick as an oldest-first one.
+    if rules.window_by_time and book.first < book.end:
+        if time < windows[index_of(desk, (book.first + book.end) >> 1)][rows.TIME]:
+            place, step, last = book.first - 1, 1, book.end - 1
+        while place != last:
+            other = windows[index_of(desk, place + step)]
+            if (other[rows.TIME] <= time) == (step < 0):
+                break
+            rows.copy(other, windows[index_of(desk, place)])
+            place += step
+    rows.copy(z, windows[index_of(desk, place)])
+    if step < 0:
+        book.end += 1
+    else:
+        place = book.first = book.first - 1
     desk.changed_from = min(desk.changed_from, place)
 
 

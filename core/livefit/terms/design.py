@@ -19,7 +19,7 @@ class Design:
         self._max_levels = options.max_levels
         self._categories = self.formula.categories
         self._category_rows = [self.inputs.sources.index(c) for c in self._categories]
-        self._lay_out([[] for _ in self._categories])
+        self.use(Layout(self.formula, [[] for _ in self._categories]))
 
     def rows(self, values: Floats, texts: list[str], learn: bool) -> tuple[Floats, Faults]:
         """Rows (see `livefit.terms.rows`), good until the next call, and their faults.
@@ -46,10 +46,10 @@ class Design:
         """Make columns for these levels, whatever the limits: some model has learnt them."""
         merged = [{*ours, *theirs} for ours, theirs in zip(self.layout.levels, levels, strict=True)]
         if list(map(len, merged)) != list(map(len, self.layout.levels)):
-            self._lay_out(list(map(list, merged)))
+            self.use(Layout(self.formula, list(map(list, merged))))
 
-    def _lay_out(self, levels: Levels) -> None:
-        self.layout = Layout(self.formula, levels)
+    def use(self, layout: Layout) -> None:
+        self.layout = layout
         self._z = self._buffer = np.empty((0, 2, self.layout.width + rows.EXTRA_COLUMNS))
         self._codes = np.empty(0, np.int64)
         self._program = program.compile_terms(self.layout)

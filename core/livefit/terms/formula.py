@@ -93,6 +93,17 @@ class Formula:
         return list(dict.fromkeys(map(field_of, self.inputs)))
 
     @cached_property
+    def features(self) -> list[str]:
+        """The fields that a prediction reads from its own row."""
+        sources = (source for term in self.terms for source in term.inputs)
+        return list(dict.fromkeys(field_of(s) for s in sources if not isinstance(s, Lag)))
+
+    @cached_property
+    def text_fields(self) -> set[str]:
+        """Those that are read as categories or times."""
+        return {field_of(source) for source in self.inputs if not isinstance(source, Field | Lag)}
+
+    @cached_property
     def categories(self) -> list[Category]:
         return [source for source in self.inputs if isinstance(source, Category)]
 
@@ -105,9 +116,9 @@ class Formula:
         return len(self.terms) < len(self.parts)
 
     def resolve(self, fields: Iterable[str]) -> Self:
-        """Replace `.` by these fields, less the target's and those that are categories."""
+        """Replace `.` by these fields, less the target's, and categories and times."""
         taken = {"", *map(field_of, self.target.inputs)}
-        taken |= {c.of.name for c in self.categories if isinstance(c.of, Field)}
+        taken |= self.text_fields
         fields = list(fields)
         others = [Term((Field(field),)) for field in fields if field not in taken]
         terms: list[Term] = []

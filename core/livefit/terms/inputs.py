@@ -1,6 +1,5 @@
 """Reading a formula's inputs, the weight and the time from a batch's columns."""
 
-import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from livefit.options import EVERY_FIELD, Options
 from livefit.terms import times
 from livefit.terms.expressions import Category, Field, Input, TimePart, field_of
 from livefit.terms.parser import parse
-from livefit.terms.values import Faults, labels, numbers
+from livefit.terms.values import Faults, labels, numbers, without_marks
 
 WEIGHT, TIME = -2, -1
 """Where these stand in an array of values, after the inputs."""
@@ -25,6 +24,7 @@ class Inputs:
         self._options = options
         formula = parse(options.formula)
         self.sources = formula.inputs
+        self._fields = options.input_fields
         self._targets = [
             row for row, source in enumerate(self.sources) if source in formula.target.inputs
         ]
@@ -34,13 +34,20 @@ class Inputs:
         """Whether the values are just the fields as numbers, then 1 and 0."""
 
     def read(
-        self, columns: Mapping[str, Any], count: int, faults: Faults
+        self, columns: Mapping[str, Any], count: int, faults: Faults, learn: bool = True
     ) -> tuple[Floats, list[str]]:
         """Values of shape (inputs + 2, count), NaN where missing, and the texts of categories.
 
         A category's value is the index of its text. A lag's is still that of its own row.
+        A field that has no column is missing.
         """
         options = self._options
+        columns = {
+            field: without_marks(columns[field], options.marks(field))
+            if field in columns
+            else np.full(count, np.nan)
+            for field in self._fields
+        }
         values, texts = np.empty((len(self.sources) + 2, count)), list[str]()
         for row, source in enumerate(self.sources):
             values[row] = self._source(source, columns, faults, texts)
@@ -51,12 +58,16 @@ class Inputs:
             limits = f"{SMALLEST_WEIGHT:g} to {LARGEST_WEIGHT:g}, or 0"
             _find_fault(wrong, f"{options.weight} is out of range for a weight ({limits})", faults)
             absent = np.isnan(weights)
-            _find_fault(absent & self.labelled(values), f"{options.weight} is missing", faults)
+            _find_fault(
+                absent & learn & self.labelled(values), f"{options.weight} is missing", faults
+            )
             values[WEIGHT, absent] = 1
         if options.needs_time and options.time:
             values[TIME] = times.seconds(options.time, columns[options.time], faults)
             absent = np.isnan(values[TIME])
-            _find_fault(absent & self.labelled(values), f"{options.time} is missing", faults)
+            _find_fault(
+                absent & learn & self.labelled(values), f"{options.time} is missing", faults
+            )
         return values, texts
 
     def labelled(self, values: Floats) -> np.ndarray:
@@ -74,28 +85,17 @@ class Inputs:
         if isinstance(source.of, TimePart):
             column = pl.Series(self._source(source.of, columns, faults, texts), nan_to_null=True)
         indexes, found = _distinct(field, column, faults)
-        if isinstance(source.of, Field):
-            indexes[
-                np.isin(indexes, [i for i, t in enumerate(found) if t in self._marks(field)])
-            ] = np.nan
         indexes += len(texts)
         texts += found
         return indexes
 
     def _numbers(self, field: str, columns: Mapping[str, Any], faults: Faults) -> Floats:
         values = numbers(field, columns[field], faults)
-        for mark in self._marks(field):
-            with contextlib.suppress(ValueError):
-                values = np.where(values == float(mark), np.nan, values)
         valid = self._options.valid
         if limits := valid.get(field, valid.get(EVERY_FIELD)):
             reason = f"{field} is outside its valid range, {limits[0]:g} to {limits[1]:g}"
             _find_fault((values < limits[0]) | (values > limits[1]), reason, faults)
         return values
-
-    def _marks(self, field: str) -> list[str]:
-        missing = self._options.missing
-        return missing.get(field, []) + missing.get(EVERY_FIELD, [])
 
 
 def _distinct(field: str, column: Any, faults: Faults) -> tuple[Floats, list[str]]:

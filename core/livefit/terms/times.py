@@ -37,6 +37,8 @@ def seconds(field: str, column: Any, faults: Faults, wall_clock: bool = False) -
 
 def _read(field: str, value: Any, wall_clock: bool) -> float:
     try:
+        if isinstance(value, np.datetime64):
+            value = value.astype("M8[us]").item()
         if isinstance(value, str) and len(value) >= 10 and value.strip()[4:5] in ("-", "/"):
             value = datetime.fromisoformat(value.strip().replace("/", "-").replace(" UTC", "Z"))
         if not isinstance(value, date):

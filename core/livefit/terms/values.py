@@ -28,7 +28,7 @@ def number(field: str, value: Any) -> float:
             return math.nan
         if word in ("false", "true"):
             return float(word == "true")
-    elif value is None:
+    elif not isinstance(value, int) and _is_null(value):
         return math.nan
     try:
         return float(value)
@@ -61,13 +61,33 @@ def numbers(
     return np.array(_cell_by_cell(read, field, column, range(len(column)), faults), float)
 
 
+def without_marks(column: Any, marks: list[str]) -> Any:
+    """The column, with these values missing. A numeric mark matches in any spelling."""
+    if not marks:
+        return column
+    as_numbers = pl.Series(marks).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    if isinstance(column, pl.Series) and column.dtype.is_temporal():
+        return column
+    if isinstance(column, pl.Series) and not column.dtype.is_nested():
+        texts = column.cast(pl.String).str.strip_chars()
+        marked = texts.is_in(marks) | texts.cast(pl.Float64, strict=False).is_in(as_numbers)
+        return column.zip_with(~marked.fill_null(False), column.clear(len(column)))
+    if hasattr(column, "dtype") and np.asarray(column).dtype.kind == "f":
+        return np.where(np.isin(column, as_numbers), np.nan, column)
+    return [
+        None if _is_null(cell) or str(cell).strip() in marks or cell in as_numbers else cell
+        for cell in column
+    ]
+
+
+def _is_null(value: Any) -> bool:
+    """None, or one of pandas' and numpy's names for it."""
+    return value is None or (not isinstance(value, str) and str(value) in ("<NA>", "NaT", "nan"))
+
+
 def label(field: str, value: Any) -> str | None:
     """A key, id or level: text, as written, whatever type the source gave it."""
-    if (
-        value is None
-        or str(value) in ("<NA>", "NaT")
-        or (isinstance(value, float) and math.isnan(value))
-    ):
+    if _is_null(value):
         return None
     if isinstance(value, list | dict | pl.Series):
         raise LivefitError(f"{field} is not a single value")

@@ -49,9 +49,13 @@ def test_a_saved_model_predicts_opens_in_the_library_and_refuses_another_formula
     livefit("replay", data, "y ~ x", "--save", saved)
     assert Regression.from_bytes(saved.read_bytes()).fit().equation == "y = 2.2 + 0.6 x"
 
-    data.write_text("x,y\n6,\n")
+    data.write_text("x\n6\n")
     livefit("replay", data, "y ~ x", "--load", saved, "--out", tmp_path / "o.csv")
     assert pl.read_csv(tmp_path / "o.csv")["prediction"].to_list() == approx([5.8])
+    assert (
+        livefit("replay", data, "y ~ x", "--load", saved, "--expire-keys=7d", "--time=x").status
+        == 0
+    )
     for flags, message in [
         (["--window=3"], "window None, not '3'"),
         (["--key=x"], "without --key"),

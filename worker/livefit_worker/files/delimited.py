@@ -21,7 +21,8 @@ QUOTE, SPACE, CR, LF = b'" \r\n'
 
 class CsvSource:
     def __init__(self, stream: io.BufferedReader, model: ModelSettings) -> None:
-        names, self._separator, read_ahead = find_header(stream, model.fields)
+        needed = [field for field in model.fields if field not in model.optional_fields]
+        names, self._separator, read_ahead = find_header(stream, needed)
         self.model, self._columns = match_columns(names, model)
         self._width = len(names)
         self._blocks = blocks(stream, self._split, read_ahead)

@@ -18,13 +18,13 @@ def match_columns(
     """The model with `.` spelt out, and the column that holds each of its fields."""
     names = _respelt(names, model.fields)
     for field in model.fields:
-        if field not in names:
+        if field not in names and field not in model.optional_fields:
             raise LivefitError(no_such_field(field, names))
     model = model.resolved(names)
     for field in model.fields:
         if names.count(field) > 1:
             raise LivefitError(f"{names.count(field)} columns are named {field!r}: rename one")
-    return model, {field: names.index(field) for field in model.fields}
+    return model, {field: names.index(field) for field in model.fields if field in names}
 
 
 def find_header(stream: io.BufferedReader, fields: list[str]) -> tuple[list[str], str, bytes]:

@@ -25,8 +25,8 @@ def replay(
 ) -> tuple[Models, Tally]:
     _refuse_to_overwrite(settings.file, settings.out, settings.rejects, settings.save)
     _refuse_to_overwrite(settings.load, settings.out, settings.rejects)
-    if settings.save and not settings.save.parent.is_dir():
-        raise LivefitError(f"--save {settings.save}: there is no such folder")
+    if settings.save and (settings.save.is_dir() or not settings.save.parent.is_dir()):
+        raise LivefitError(f"--save {settings.save}: name a file, in a folder that exists")
     tally = Tally()
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(open_source(settings.file, settings))
