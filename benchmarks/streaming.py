@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+import time
 import uuid
 from functools import partial
 
 from confluent_kafka import Producer
 
-from benchmarks.harness import compare, rate, readings
+from benchmarks.browsers import BROWSERS
+from benchmarks.harness import compare, readings
 from benchmarks.peers import kafka_loop
 from livefit_worker.broker.local import local_kafka
 from livefit_worker.kafka.cluster import LATEST, Cluster, connect
@@ -34,21 +36,20 @@ def fill(cluster: Cluster, topic: str, records: int, bad_every: int = 0) -> int:
     return good
 
 
-def worker(cluster: Cluster, topic: str, records: int, good: int) -> float:
-    """The whole process is timed, start-up included."""
+def worker(cluster: Cluster, topic: str, records: int, good: int, browser: str = "") -> float:
+    """The whole process is timed, start-up included. With a `browser`, it has a dashboard."""
     names = Names(uuid.uuid4().hex)
-    command = [
-        sys.executable,
-        "-m",
-        "livefit_worker",
-        "run",
-        "y ~ .",
-        "--key",
-        "key",
-        "--until-end",
-    ]
+    command = [sys.executable, "-m", "livefit_worker", "run", "y ~ .", "--key=key", "--until-end"]
     command += ["--brokers", cluster.brokers, "--topic", topic, "--name", names.pipeline]
-    speed = rate(records, lambda: subprocess.run(command, check=True, capture_output=True))
+    command += ["--dashboard", "--http-port=0"] if browser else []
+    started = time.perf_counter()
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        if browser:
+            address = next(line for line in process.stderr if line.startswith("dashboard: "))
+            BROWSERS[browser](address.split()[1], process)
+        process.communicate()
+    speed = records / (time.perf_counter() - started)
+    assert process.returncode == 0
     _, progress = committed_models(cluster, names)
     assert sum(partition.learnt for partition in progress) == good
     _check_and_delete(cluster, names.predictions, good)
@@ -73,5 +74,8 @@ def run() -> None:
     with local_kafka() as kafka, connect(kafka.brokers) as cluster:
         clean = partial(worker, cluster, "clean", RECORDS, fill(cluster, "clean", RECORDS))
         compare(f"Kafka, {RECORDS:,} records", clean, partial(usual_loop, cluster, "clean"), 3)
+        closed, watched, stalled = (partial(clean, browser=name) for name in BROWSERS)
+        compare("Kafka, dashboard open, against none", watched, clean, 5)
+        compare("Kafka, browser stalled, against no browser", stalled, closed, 3)
         dirty = partial(worker, cluster, "dirty", RECORDS, fill(cluster, "dirty", RECORDS, 100))
         compare("Kafka, 1% bad messages, against our clean rate", dirty, clean, 3)

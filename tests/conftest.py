@@ -1,6 +1,9 @@
 import contextlib
 import json
 import os
+import re
+import subprocess
+import sys
 import uuid
 from typing import NamedTuple
 
@@ -94,6 +97,24 @@ def livefit(capsys):
         return Finished(main(list(map(str, arguments))), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def serve():
+    """Start a command that serves HTTP, and return its process and the address that it logs."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments, label="dashboard", **popen):
+            command = [sys.executable, "-m", "livefit_worker", *map(str, arguments)]
+            process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **popen)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            for line in process.stderr:
+                if found := re.match(rf"{label}: (http://.*/)", line):
+                    return process, found[1]
+            pytest.fail(f"it ended with status {process.wait()}")
+
+        yield start
 
 
 @pytest.fixture

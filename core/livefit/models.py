@@ -2,21 +2,28 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from livefit.errors import LivefitError
 from livefit.jit import Floats, Ints
-from livefit.learning import loop, saving
+from livefit.learners.exact import ExactLearner
+from livefit.learners.protocol import Learner
+from livefit.learning import saving
 from livefit.learning.routing import Router
-from livefit.learning.store import NOBODY, Key, Store
+from livefit.learning.store import Key, Store
 from livefit.options import Options
-from livefit.reports import inference, predictions
-from livefit.reports.documents import Fit
+from livefit.reports import comparing, inference, predictions
+from livefit.reports.documents import Fit, Scores
+from livefit.reports.judging import scores_of
+from livefit.reports.notes import notes
 from livefit.terms import lags
 from livefit.terms.design import Design
-from livefit.terms.values import Faults
+from livefit.terms.values import Faults, flattened
+
+if TYPE_CHECKING:
+    from livefit.learners.rivals import RiverLearner
 
 
 class Step(NamedTuple):
@@ -33,14 +40,29 @@ class Models:
     A row is learnt into its own shard, and predicted from the whole model.
     """
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, timer: Callable[[], float] = float) -> None:
+        """With a `timer`, such as `time.perf_counter`, `seconds` adds up each learner's time."""
         if options.needs_time and not options.time:
             raise LivefitError("a span of time needs the rows' times: name their field with --time")
         self.options, self.design = options, Design(options)
         self.store = Store(options, self.design.layout)
         self.router = Router(options, self.design.inputs, self.store)
         self._lags = lags.lag_table(self.design.inputs.sources)
-        self._has_lags, self._has_window = bool(len(self._lags)), bool(options.window)
+        self._has_lags = bool(len(self._lags))
+        self._rivals: list[RiverLearner] = []
+        if options.rivals:
+            from livefit.learners import rivals  # importing river takes most of a second
+
+            self._rivals = [rivals.RiverLearner(self.store, options, n) for n in options.rivals]
+        self.learners: list[Learner] = [ExactLearner(self.store), *self._rivals]
+        self._publisher_row = 0 if options.learner == "exact" else predictions.SIZE
+        self._timer, self.seconds = timer, {learner.name: 0.0 for learner in self.learners}
+        if (
+            self._rivals
+        ):  # learners' times are to be compared, and loading a kernel is no part of them
+            self.learners[0].predict_learn(
+                np.empty((0, 2, 0)), np.empty(0, int), self.new_results(0), 0, False
+            )
 
     def step(
         self,
@@ -53,7 +75,7 @@ class Models:
         """Predict each row that is not among the `faults`, then learn it."""
         faults = dict(faults)
         values, texts = self.design.inputs.read(columns, count, faults)
-        rows, results, done = np.arange(count), np.empty((predictions.SIZE, count)), 0
+        rows, results, done = np.arange(count), self.new_results(count), 0
         if faults:
             rows = np.delete(rows, list(faults))
             values, keys = values[:, rows], keys and [keys[row] for row in rows.tolist()]
@@ -85,10 +107,32 @@ class Models:
     def predict_learn(
         self, z: Floats, slots: Ints, results: Floats, first: int = 0, learn: bool = True
     ) -> None:
-        store = self.store
-        if self._has_window and learn:
-            store.make_room(slots[slots != NOBODY])
-        loop.predict_learn(store.shards, store.rules, store.work, slots, z, learn, results, first)
+        for learner in self.learners:
+            started = self._timer()
+            learner.predict_learn(z, slots, results, first, learn)
+            self.seconds[learner.name] += self._timer() - started
+        if self._publisher_row:
+            predictions.publish_other(
+                results[:, first : first + len(z)], self._publisher_row, self.options.min_rows
+            )
+
+    def new_results(self, count: int) -> Floats:
+        return np.empty((predictions.SIZE + len(self.learners) - 1, count))
+
+    def what_if(self, key: Key, row: Mapping[str, Any]) -> predictions.Prediction:
+        """Predict one row from a key's model, and change nothing."""
+        slot, faults, results = self.store.leaders[key], Faults(), self.new_results(1)
+        columns, undo = (
+            {name: [cell] for name, cell in flattened(row).items()},
+            self.checkpoint(slot),
+        )
+        values, texts = self.design.inputs.read(columns, 1, faults, learn=False)
+        z, found = self.expand(values, texts, np.array([slot]), {}, learn=False)
+        undo()
+        if faults := found | faults:
+            raise LivefitError(faults[0])
+        self.predict_learn(z, np.array([slot]), results, learn=False)
+        return predictions.as_prediction(results)
 
     def checkpoint(self, slot: int) -> Callable[[], None]:
         """A function that undoes what `expand` does for this slot."""
@@ -118,7 +162,23 @@ class Models:
 
     def fits(self, keys: Iterable[Key], with_sums: bool = False) -> list[Fit]:
         """Refit now."""
-        return inference.fits(self.store, self.options, list(keys), with_sums)
+        return [self._with_rivals(fit) for fit in inference.fits(self.store, list(keys), with_sums)]
+
+    def _with_rivals(self, fit: Fit) -> Fit:
+        for learner in self._rivals:
+            shards = list(map(learner.rival, self.store.ring(self.store.leaders[fit.key])))
+            fit.compared.append(comparing.compared(learner.name, shards, self.store.layout, fit))
+        fit.notes += notes(fit)
+        return comparing.published_by(fit, self.options.learner) if self._publisher_row else fit
+
+    def overall_scores(self) -> dict[str, Scores]:
+        """Of all models together, by learner."""
+        slots = [slot for slots in self.store.slots.values() for slot in slots.values()]
+        books = {"exact": self.store.shards.books[slots]} | {
+            learner.name: np.concatenate([learner.rival(slot).books for slot in slots])
+            for learner in self._rivals
+        }
+        return {name: scores_of(found) for name, found in books.items()}
 
     def take_changes(self, partition: int) -> saving.Changes:
         """The saved parts that have changed since the last call."""

@@ -2,51 +2,26 @@
 
 import math
 import re
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    PlainSerializer,
-    PlainValidator,
     ValidationError,
     field_validator,
     model_validator,
 )
 
 from livefit.errors import LivefitError, no_such_field
+from livefit.span import Span, SpanOption
 from livefit.terms.parser import parse
 
 MAX_WINDOW_ROWS = 10_000_000
 EVERY_FIELD = "*"
 
-_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
-
-
-class Span(NamedTuple):
-    """A number of rows, or of seconds."""
-
-    size: float
-    is_time: bool
-
-    @classmethod
-    def parse(cls, given: Any) -> Self:
-        if isinstance(given, cls):
-            return given
-        match = re.fullmatch(r"(\d{1,12}(?:\.\d*)?) ?(ms|min|[wdhms]|)", str(given).strip())
-        if not match or float(match[1]) < (0.001 if match[2] else 1):
-            raise ValueError("should be rows, such as 500, or a time, such as 90s, 15m, 2h or 7d")
-        return cls(float(match[1]) * _SECONDS.get(match[2].replace("min", "m"), 1), bool(match[2]))
-
-    def __str__(self) -> str:
-        if not self.is_time:
-            return f"{self.size:.15g}"
-        unit = next((unit for unit, size in _SECONDS.items() if self.size % size == 0), "ms")
-        return f"{self.size / _SECONDS[unit]:.9f}".rstrip("0").rstrip(".") + unit
-
-
-SpanOption = Annotated[Span, PlainValidator(Span.parse), PlainSerializer(str)]
+RiverName = Literal["river-sgd", "river-bayes"]
+RiverSetting = Literal["lr", "intercept_lr", "l2", "alpha", "beta", "smoothing"]
 
 
 class Options(BaseModel):
@@ -84,6 +59,13 @@ class Options(BaseModel):
     """reject rows that would make more models than this"""
     expire_keys: SpanOption | None = None
     """drop the model of a key that has had no row for this long (7d)"""
+
+    compare: list[RiverName] = []
+    """run river beside the exact fit: river-sgd, river-bayes, or both with a comma"""
+    learner: Literal["exact", RiverName] = "exact"
+    """whose predictions and coefficients are published: exact, river-sgd or river-bayes"""
+    river: dict[RiverSetting, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
+    """set river's lr, intercept_lr, l2, alpha, beta or smoothing, as lr=0.005; may be repeated"""
 
     @classmethod
     def of(cls, **options: Any) -> Self:
@@ -137,6 +119,23 @@ class Options(BaseModel):
             marks.setdefault(field, []).extend(map(str, values))
         return marks
 
+    @field_validator("compare", mode="before")
+    @classmethod
+    def _names(cls, given: Any) -> Any:
+        return (
+            list(dict.fromkeys(given.replace(",", " ").split()))
+            if isinstance(given, str)
+            else given
+        )
+
+    @field_validator("river", mode="wrap")
+    @classmethod
+    def _river_settings(cls, given: Any, validate: Any) -> Any:
+        settings = validate(given if isinstance(given, dict) else dict(_assignments(given)))
+        if 0 in (settings.get("alpha"), settings.get("beta")) or settings.get("smoothing", 0) >= 1:
+            raise ValueError("should have alpha and beta above 0, and smoothing below 1")
+        return settings
+
     @model_validator(mode="after")
     def _rules_name_fields(self) -> Self:
         if not parse(self.formula).has_dot:
@@ -155,6 +154,16 @@ class Options(BaseModel):
         return [field for field in dict.fromkeys(fields) if field is not None]
 
     @property
+    def rivals(self) -> list[str]:
+        """The river models that run."""
+        return [name for name in dict.fromkeys([self.learner, *self.compare]) if name != "exact"]
+
+    @property
+    def others(self) -> list[str]:
+        """The learners that run but do not publish."""
+        return ["exact" if name == self.learner else name for name in self.rivals]
+
+    @property
     def reserved_fields(self) -> list[str | None]:
         """Those that `.` leaves out."""
         return [self.time, self.weight]
@@ -171,6 +180,8 @@ class Options(BaseModel):
         for name, span in (("a half-life", self.half_life), ("a window", self.window)):
             if span and not span.is_time:
                 return f"{name} counted in rows"
+        if self.learner != "exact":
+            return f"the learner {self.learner}"
         return "lag()" if parse(self.formula).lags else None
 
     def resolved(self, fields: list[str]) -> Self:

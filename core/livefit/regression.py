@@ -1,7 +1,7 @@
 """One exact regression, fed rows or frames."""
 
-import copy
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,9 @@ from livefit.learning.routing import CHUNK_ROWS
 from livefit.models import Models
 from livefit.options import Options
 from livefit.reports.documents import Fit
-from livefit.reports.predictions import SIZE, Prediction, as_columns, as_prediction
+from livefit.reports.predictions import Prediction, as_columns, as_prediction
+from livefit.terms.expressions import Field
+from livefit.terms.formula import Term
 from livefit.terms.values import Faults, flattened, number
 
 Row = Mapping[str, Any]
@@ -64,22 +66,30 @@ class Regression:
         self._many(frame, learn=True)
 
     def predict_many(self, frame: Frame) -> pl.DataFrame:
-        return pl.DataFrame(as_columns(self._many(frame, learn=False)))
+        return self._as_frame(self._many(frame, learn=False))
 
     def predict_learn_many(self, frame: Frame) -> pl.DataFrame:
         """Predict each row from the rows before it, then learn it."""
-        return pl.DataFrame(as_columns(self._many(frame, learn=True)))
+        return self._as_frame(self._many(frame, learn=True))
 
     def fit(self) -> Fit:
         """Refit now. Print the result for a summary table."""
         return self._models.fits([None])[0]
+
+    def _add_fields(self, fields: Iterable[str]) -> None:
+        """Add to a formula of plain fields. They count as 0 in the rows learnt so far."""
+        old, formula = self._models, self._models.design.formula
+        terms = (*formula.terms, *(Term((Field(field),)) for field in fields))
+        self._start(old.options.model_copy(update={"formula": str(replace(formula, parts=terms))}))
+        self._models.store.inherit(old.store)
 
     def __add__(self, other: "Regression") -> Self:
         """The model of both models' rows."""
         options = self._models.options
         if differences := options.differences(other._models.options, set(Options.model_fields)):
             raise LivefitError(f"cannot add to a model with {differences}")
-        if obstacle := "a window" if options.window else options.order_dependence:
+        obstacle = "a window" if options.window else options.order_dependence
+        if obstacle := obstacle or ", ".join(options.rivals):
             raise LivefitError(f"cannot add models with {obstacle}")
         merged = self.from_bytes(self.to_bytes())
         archive.from_bytes(other.to_bytes()).load_into(merged._models, partition=1)
@@ -100,6 +110,12 @@ class Regression:
         options = self._models.options.model_dump(exclude={"formula"}, exclude_defaults=True)
         return f"Regression({self.formula!r}{''.join(f', {k}={v!r}' for k, v in options.items())})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
+
+    def _as_frame(self, results: Floats) -> pl.DataFrame:
+        return pl.DataFrame(as_columns(results, self._models.options.others))
+
     def _start(self, options: Options) -> None:
         self._models = Models(options)
         self._slot = np.array([self._models.store.slot_for(None, 0)])
@@ -109,7 +125,7 @@ class Regression:
         self._is_plain = self._models.design.inputs.are_plain and not self._has_dot
         self._needed = set(self._fields)
         self._row_values = np.array([[np.nan]] * len(self._fields) + [[1.0], [0.0]])
-        self._row_results = np.empty((SIZE, 1))
+        self._row_results = self._models.new_results(1)
 
     def _restore(self, data: bytes) -> None:
         saved = archive.from_bytes(data)
@@ -143,7 +159,7 @@ class Regression:
 
     def _rows(self, columns: dict[str, Any], count: int, learn: bool) -> Floats:
         if self._has_dot:  # spelt out only by a call that succeeds
-            resolved = copy.copy(self)
+            resolved = type(self).__new__(type(self))
             resolved._start(self._models.options.resolved(list(columns)))
             results = resolved._rows(columns, count, learn)
             vars(self).update(vars(resolved))
@@ -157,7 +173,7 @@ class Regression:
         # window, so that the copy this needs never costs more than the rows do.
         size = max(CHUNK_ROWS, len(models.store.shards.windows))
         before = self.to_bytes() if learn and count > size else None
-        undo, results = models.checkpoint(self._slot[0]), np.empty((SIZE, count))
+        undo, results = models.checkpoint(self._slot[0]), models.new_results(count)
         for start in range(0, count, size):
             chunk = np.ascontiguousarray(values[:, start : start + size])
             slots = np.repeat(self._slot, chunk.shape[1])

@@ -40,9 +40,9 @@ def test_the_broker_serves_until_it_is_stopped(java):
 
 
 def test_the_demo_through_kafka(java, livefit):
-    out = livefit("demo", "--kafka").out
-    assert "578 predictions read back" in out
-    assert livefit("demo").out.splitlines()[0] in out
+    out = livefit("demo", "--kafka", "--no-dashboard").out
+    assert "1,257 predictions read back" in out
+    assert livefit("demo", "--no-dashboard").out.splitlines()[0] in out
 
 
 def test_a_port_that_is_taken(java):

@@ -49,4 +49,4 @@ def test_help_loads_neither_numba_nor_river():
 
 
 def test_the_demo(livefit):
-    assert "578 rows: 578 learnt" in livefit("demo").out
+    assert "1,257 rows: 1,257 learnt" in livefit("demo", "--no-dashboard").out

@@ -29,6 +29,10 @@ class PredictionMessage(Origin):
     z_score: float | None
     n: int
     status: Literal["ok", "undetermined", "missing_feature"]
+    exact: float | None = None
+    """This and the next two are there for the learners that run but do not publish."""
+    river_sgd: float | None = None
+    river_bayes: float | None = None
 
 
 class Reject(Origin):

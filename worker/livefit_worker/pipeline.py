@@ -1,6 +1,7 @@
 """The step that files and Kafka share: a batch of columns in, predictions and faults out."""
 
 import logging
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +33,7 @@ class Outcome:
 class Pipeline:
     def __init__(self, model: ModelSettings) -> None:
         self._model = model
-        self.models = Models(model)
+        self.models = Models(model, time.perf_counter)
 
     def step(self, batch: Batch, partition: int = 0) -> Outcome:
         key, id_, faults = self._model.key, self._model.id, dict(batch.faults)
@@ -49,7 +50,7 @@ class Pipeline:
         if faults:
             names = [column.gather(accepted) for column in names]
         _log_alarms(names[0], results)
-        frame = pl.DataFrame(names + predictions.as_columns(results))
+        frame = pl.DataFrame(names + predictions.as_columns(results, self._model.others))
         return Outcome(accepted, frame, int(results[predictions.LEARNT].sum()), faults)
 
 

@@ -1,10 +1,13 @@
 """Every option, declared once. Flags, `LIVEFIT_*` variables and the config file all fill these."""
 
+import contextlib
+import ipaddress
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 from livefit.errors import LivefitError
 from livefit.options import Options
@@ -13,6 +16,12 @@ from livefit.terms.parser import parse
 MESSAGE_KEY, MESSAGE_TIME = "@key", "@time"
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=230)]
+
+
+def is_loopback(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    return host.lower() == "localhost"
 
 
 class Settings(BaseModel):
@@ -68,7 +77,27 @@ class ReportSettings(Settings):
     """print the running sums too"""
 
 
-class ReplaySettings(ReportSettings, ModelSettings):
+class WebSettings(Settings):
+    host: str = "127.0.0.1"
+    """the address to serve HTTP on; any but loopback needs a token"""
+    http_port: int = Field(8750, ge=0, le=65535)
+    """the dashboard's port; 0 takes any free one"""
+    token: SecretStr | None = Field(None, min_length=1)
+    """the dashboard's password, best given as LIVEFIT_TOKEN"""
+
+    @model_validator(mode="after")
+    def _guarded(self) -> Self:
+        if getattr(self, "dashboard", True) and not self.token and not is_loopback(self.host):
+            raise LivefitError(f"a dashboard on {self.host} needs a token: set LIVEFIT_TOKEN")
+        return self
+
+
+class _MayHaveDashboard(WebSettings):
+    dashboard: bool = False
+    """serve the live dashboard too"""
+
+
+class ReplaySettings(_MayHaveDashboard, ReportSettings, ModelSettings):
     file: Path
     """CSV, JSON Lines or Parquet; - is standard input"""
     out: Path | None = None
@@ -79,6 +108,17 @@ class ReplaySettings(ReportSettings, ModelSettings):
     """start from the models in this file"""
     save: Path | None = None
     """save the models to this file"""
+    speed: str | None = None
+    """pace the replay: rows a second (500), or a multiple of event time (60x, with --time)"""
+
+    @model_validator(mode="after")
+    def _speed_is_a_rate(self) -> Self:
+        if self.speed is not None:
+            if not re.fullmatch(r"(?=.*[1-9])[0-9]+\.?[0-9]*x?", self.speed):
+                raise LivefitError(f"--speed {self.speed!r}: should be such as 500, or 60x")
+            if self.speed.endswith("x") and not self.time:
+                raise LivefitError(f"--speed {self.speed} needs the rows' times: add --time")
+        return self
 
     @property
     def optional_fields(self) -> set[str]:
@@ -104,7 +144,7 @@ class _InputSettings(Settings):
     """the input topic"""
 
 
-class RunSettings(PipelineSettings, _InputSettings, ModelSettings):
+class RunSettings(_MayHaveDashboard, PipelineSettings, _InputSettings, ModelSettings):
     start: Literal["earliest", "latest"] | datetime = Field("earliest", alias="from")
     """where a new pipeline starts: earliest, latest, or a time such as 2027-01-31T09:00Z"""
     load: Path | None = None
@@ -115,6 +155,8 @@ class RunSettings(PipelineSettings, _InputSettings, ModelSettings):
     """carry on when Kafka has deleted records that were never read"""
     failover_s: float = Field(10, ge=1, le=240)
     """seconds before a silent worker loses its partitions and its open transaction"""
+    metrics_port: int | None = Field(None, ge=0, le=65535)
+    """serve /metrics, /healthz and /readyz on this port"""
 
     @model_validator(mode="after")
     def _load_needs_a_start(self) -> Self:
@@ -134,6 +176,10 @@ class ShowSettings(ReportSettings, PipelineSettings):
     """show only the model of this key"""
 
 
+class DashboardSettings(WebSettings, PipelineSettings):
+    pass
+
+
 class ResetSettings(PipelineSettings):
     flags_only = ("key",)
 
@@ -150,6 +196,10 @@ class BrokerSettings(Settings):
     """how many nodes"""
 
 
-class DemoSettings(Settings):
+class DemoSettings(WebSettings):
+    data: Literal["stocks", "sensors"] = "stocks"
+    """stocks (real, the default) or sensors (a simulated fleet, of which some drift)"""
+    no_dashboard: bool = False
+    """run at full speed, print the fit and exit"""
     kafka: bool = False
     """send the data through a local broker (needs Java and Maven)"""

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 from livefit.algebra.student import quantile_series
 from livefit.jit import Floats
-from livefit.options import Options, Span
+from livefit.options import Options
+from livefit.span import Span
 from livefit.terms.layout import Coding, Layout
 
 _ENDLESS = Span(math.inf, is_time=False)

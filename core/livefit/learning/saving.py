@@ -22,6 +22,8 @@ from livefit.terms.formula import Formula
 from livefit.terms.layout import Layout
 
 HEAD = -1
+ATTACHED = {"river-sgd": -2, "river-bayes": -3}
+"""The parts that hold other learners, as JSON."""
 PAGE_ROWS = 32
 
 Parts = dict[tuple[Key, int], bytes]
@@ -48,6 +50,11 @@ def parts_of(store: Store, slots: Ints, changed_only: bool = False) -> Parts:
             rows = shards.windows[store.window_places(slot, start, min(end, start + PAGE_ROWS))]
             rows[: max(first - start, 0)] = 0
             parts[keys[i], page] = prefix + rows.tobytes()
+    for key, slot in zip(keys, slots.tolist(), strict=True) if store.attached else ():
+        for name, state in store.attached.get(slot, {}).items():
+            parts[key, ATTACHED[name]] = prefix + (
+                state if isinstance(state, bytes) else state.to_bytes()
+            )
     return parts
 
 
@@ -69,7 +76,8 @@ def take_changes(store: Store, partition: int) -> Changes:
 def removal(store: Store, slot: int) -> Changes:
     desk = store.shards.desks[slot]
     pages = _pages(desk["saved_first"], desk["saved_end"])
-    return {(store.keys[slot], part): None for part in (*pages, HEAD)}
+    attached = map(ATTACHED.__getitem__, store.attached.get(slot, ()))
+    return {(store.keys[slot], part): None for part in (*pages, *attached, HEAD)}
 
 
 def load(
@@ -90,6 +98,10 @@ def load(
         books = store.shards.books
         for slot in slots[books["end"][slots] > books["first"][slots]].tolist():
             _load_window(store, parts, slot)
+        for name in store.options.rivals:
+            for key, slot in zip(saved, slots.tolist(), strict=True):
+                if state := parts.get((key, ATTACHED[name])):
+                    store.attached[slot][name] = state.partition(b"\n")[2]
         _mark_saved(store, slots)
         # A saved factor stands for its whole model only if that was, and is, this one shard.
         loaded, alone = books[slots], store.shards.desks["next"][slots] == slots

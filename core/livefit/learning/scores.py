@@ -2,7 +2,9 @@
 
 import math
 
-from livefit.jit import inner_kernel
+import numpy as np
+
+from livefit.jit import inner_kernel, lean_kernel
 from livefit.learning.shards import Record
 
 RECENT_HALF_LIFE_ROWS = 100
@@ -15,6 +17,14 @@ def score(book: Record, actual: float, error: float, margin: float) -> None:
     mean_error = actual - book.target_mean
     _add(book.lifetime, 1.0, actual, error, margin, mean_error)
     _add(book.recent, _RECENT_DECAY, actual, error, margin, mean_error)
+
+
+@lean_kernel
+def score_other(books: np.ndarray, actual: float, prediction: float, counts: bool) -> None:
+    """For a learner that runs outside the kernels, has no intervals, and keeps one book."""
+    if counts and math.isfinite(prediction):
+        score(books[0], actual, actual - prediction, math.nan)
+    note_target(books[0], actual)
 
 
 @inner_kernel

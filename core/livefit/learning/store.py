@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ _FIRST_PLACE = 1 << 32  # a window may grow backwards from here
 
 class Store:
     def __init__(self, options: Options, layout: Layout) -> None:
-        self._options = options
+        self.options = options
         self._use(layout)
         self._may_hold = np.isfinite(self.rules.jump_s)
         self.shards = self.blank(1, layout)
@@ -37,6 +38,8 @@ class Store:
         self.slots: dict[int, dict[Key, int]] = defaultdict(dict)
         self.leaders: dict[Key, int] = {}
         self.keys: list[Key] = [None]
+        self.attached: dict[int, dict[str, Any]] = defaultdict(dict)
+        """Other learners' states by slot and name: bytes as loaded, or objects with `to_bytes`."""
         self._free: list[int] = []
         self._window_rows_used = 0
 
@@ -44,7 +47,7 @@ class Store:
         width, row = layout.width, (2, layout.width + EXTRA_COLUMNS)
         return Shards(
             np.zeros(count, BOOK),
-            np.zeros((count, 2, 0 if self._options.window else triangle_size(width))),
+            np.zeros((count, 2, 0 if self.options.window else triangle_size(width))),
             np.zeros((count, factor.factor_size(width))),
             np.zeros((count, history_size(lag_table(layout.formula.inputs)))),
             np.zeros((count, *row) if self._may_hold else (count, 2, 0)),
@@ -83,6 +86,7 @@ class Store:
         for array in self.shards[:-2]:
             array[slot] = 0
         desks["partition"][slot] = _FREE
+        self.attached.pop(slot, None)
         self._free.append(slot)
 
     def rederive(self, slots: Sequence[int] | Ints) -> None:
@@ -94,6 +98,11 @@ class Store:
         if layout is not self.layout:
             self.shards = self.widened(self.shards, self.layout, layout)
             self._use(layout)
+
+    def inherit(self, other: "Store") -> None:
+        """Take over the one shard of a model whose formula has only the first of these terms."""
+        self.shards = self.widened(other.shards, other.layout, self.layout)
+        self._window_rows_used = other._window_rows_used
 
     def revert(self, shards: Shards, layout: Layout) -> None:
         """Undo `adopt`, when nothing has been learnt since."""
@@ -137,7 +146,7 @@ class Store:
             self.shards.windows[self.window_places(slot, firsts[i], ends[i])] = rows
 
     def _use(self, layout: Layout) -> None:
-        self.layout, self.rules = layout, Rules.of(self._options, layout)
+        self.layout, self.rules = layout, Rules.of(self.options, layout)
         self.work = Workspace.of(layout.width)
 
     def _add(self, key: Key) -> int:

@@ -1,5 +1,6 @@
 """The model document: a fit with its uncertainty, as JSON or as a table."""
 
+import itertools
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -35,20 +36,22 @@ class Scores(BaseModel):
     lifetime: Score
     recent: Score
 
-    def __str__(self) -> str:
-        header = ["prediction error", "MAE", "RMSE", "R²", "in interval", "mean's MAE", "RMSE"]
-        labels = {f"all {self.lifetime.rows:,.0f} rows": self.lifetime, "recent": self.recent}
-        rows = [
+
+def score_table(learners: dict[str, Scores]) -> str:
+    rows = [["prediction error", "MAE", "RMSE", "R²", "in interval", "mean's MAE", "RMSE"]]
+    for is_recent, (name, scores) in itertools.product((False, True), learners.items()):
+        score = scores.recent if is_recent else scores.lifetime
+        period = "recent" if is_recent else f"all {score.rows:,.0f} rows"
+        rows.append(
             [
-                label,
+                f"{name}, {period}" if len(learners) > 1 else period,
                 *map(figure, (score.mae, score.rmse)),
                 figure(score.r_squared, 4),
                 "-" if score.coverage is None else f"{score.coverage:.1%}",
                 *map(figure, (score.baseline_mae, score.baseline_rmse)),
             ]
-            for label, score in labels.items()
-        ]
-        return table([header, *rows])
+        )
+    return table(rows)
 
 
 class Drift(BaseModel):
@@ -61,10 +64,22 @@ class Drift(BaseModel):
     autocorrelation: float | None = Field(description="of successive prediction errors")
 
 
+class Compared(BaseModel):
+    """Another learner on the same rows, scored on those that the exact model is scored on."""
+
+    learner: str
+    coefficients: dict[str, float | None]
+    scores: Scores
+    diverged: bool = False
+    shards: int = Field(1, description="river runs apart on each partition that feeds the model")
+
+
 class Fit(BaseModel):
     key: str | None
     formula: str
     target: str
+    learner: str = "exact"
+    learnt: int = Field(description="all the rows there have been")
     n: int
     effective_n: float = Field(description="less than n under a half-life")
     dof: float = Field(description="residual degrees of freedom")
@@ -77,12 +92,18 @@ class Fit(BaseModel):
     wild_rows: int = Field(description="not learnt, because their time was wild")
     late_rows: int = Field(description="not learnt, because they were too old to count")
     held_rows: int = Field(description="waiting for the next row to confirm their time")
+    compared: list[Compared] = []
     notes: list[str] = []
     sums: dict[str, float] | None = Field(None, exclude_if=lambda sums: sums is None)
 
     @property
     def coefficients(self) -> dict[str, float | None]:
         return {term.name: term.estimate for term in self.terms}
+
+    @property
+    def learners(self) -> dict[str, "Fit | Compared"]:
+        """By name, this one first."""
+        return {self.learner: self} | {other.learner: other for other in self.compared}
 
     @property
     def equation(self) -> str:
@@ -95,21 +116,24 @@ class Fit(BaseModel):
 
     def __str__(self) -> str:
         header = ["term", "estimate", "std error", "t", "p", f"{self.level * 100:g}% from", "to"]
+        header += [other.learner for other in self.compared]
         rows = [
             [
                 term.name,
                 *(figure(term.estimate), figure(term.std_error)),
                 *(figure(term.t, 3), figure(term.p_value, 2)),
                 *(figure(term.lower), figure(term.upper)),
+                *(figure(other.coefficients.get(term.name)) for other in self.compared),
             ]
             for term in self.terms
         ]
         n = f"n {self.n:,}" + f" (in effect {self.effective_n:,.1f})" * (self.effective_n != self.n)
+        scores = {name: learner.scores for name, learner in self.learners.items()}
         sections = [
             printable(self.equation if self.key is None else f"{self.key}: {self.equation}"),
             table([header, *rows]),
             f"{n}   R² {figure(self.r_squared)}   residual SD {figure(self.residual_sd)}",
-            str(self.scores) if self.scores.lifetime.rows else "",
+            score_table(scores) if self.scores.lifetime.rows else "",
             table([[name, figure(sum_, 17)] for name, sum_ in self.sums.items()])
             if self.sums
             else "",

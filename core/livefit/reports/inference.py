@@ -14,10 +14,8 @@ from livefit.learning.rules import Rules
 from livefit.learning.shards import Record
 from livefit.learning.store import Key, Store
 from livefit.learning.totals import refit, totals
-from livefit.options import Options
 from livefit.reports.documents import Coefficient, Fit
 from livefit.reports.judging import judgement
-from livefit.reports.notes import notes
 from livefit.terms.layout import Layout
 
 _TERM_FIELDS = tuple(Coefficient.model_fields)
@@ -25,7 +23,8 @@ _SUMMARY_FIELDS = ("effective_n", "dof", "r_squared", "residual_sd")
 _DOF, _LATEST_WEIGHT = 1, len(_SUMMARY_FIELDS)
 
 
-def fits(store: Store, options: Options, keys: list[Key], with_sums: bool) -> list[Fit]:
+def fits(store: Store, keys: list[Key], with_sums: bool) -> list[Fit]:
+    options = store.options
     layout, slots = store.layout, [store.leaders[key] for key in keys]
     sums, extents = totals(store.shards, store.rules, slots, store.work)
     estimates, errors = np.full((2, len(keys), layout.width - 1), np.nan)
@@ -46,11 +45,16 @@ def fits(store: Store, options: Options, keys: list[Key], with_sums: bool) -> li
             if is_shown
         ]
         fit = Fit.model_validate(
-            {"key": keys[i], "n": extents["n"][i], "terms": terms, **shared}
+            {
+                "key": keys[i],
+                "n": extents["n"][i],
+                "learnt": extents["learnt"][i],
+                "terms": terms,
+                **shared,
+            }
             | dict(zip(_SUMMARY_FIELDS, summary, strict=False))
             | judgement(merged_book(store.shards.books[store.ring(slots[i])]))
         )
-        fit.notes += notes(fit)
         if with_sums:
             scaled = sums[i, 0] / summaries[i, _LATEST_WEIGHT]
             fit.sums = _named_sums(layout, np.flatnonzero(met[i]), scaled)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from livefit.learning.drift import QUIET_ROWS, WARM_UP_ROWS
 from livefit.learning.merging import merged_book
 from livefit.learning.shards import Record
@@ -21,9 +23,31 @@ def judgement(book: Record) -> dict[str, Any]:
     }
 
 
-def overall_scores(store: Store) -> Scores:
-    """Of all models together."""
-    return Scores.model_validate(judgement(merged_book(store.shards.books))["scores"])
+def scores_of(books: np.ndarray) -> Scores:
+    """Of these shards together."""
+    return Scores.model_validate(judgement(merged_book(books))["scores"])
+
+
+def ranking(store: Store, search: str, limit: int) -> list[dict[str, Any]]:
+    """The models whose keys contain `search`, in any case, by their recent error, worst first."""
+    books, leaders = (
+        array[: len(store.keys)] for array in (store.shards.books, store.shards.desks["leader"])
+    )
+    search = search.casefold()
+    wanted = [slot for key, slot in store.leaders.items() if search in (key or "").casefold()]
+    slots = np.array(wanted, np.int64)
+    squared, rows = (
+        np.bincount(leaders, books["recent"][name])[slots] for name in ("squared", "rows")
+    )
+    errors = np.divide(squared, rows, out=np.full(len(slots), -1.0), where=rows > 0)
+    listed = []
+    for slot in slots[np.argsort(-errors, kind="stable")[:limit]].tolist():
+        judged = judgement(merged_book(books[store.ring(slot)]))
+        listed.append(
+            {"key": store.keys[slot], "n": books["whole"]["n"][slot]}
+            | {"rmse": judged["scores"]["recent"]["rmse"], "drifting": judged["drift"]["active"]}
+        )
+    return listed
 
 
 def _score(*sums: float) -> dict[str, float | None]:

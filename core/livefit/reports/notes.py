@@ -25,6 +25,14 @@ def notes(fit: Fit) -> Iterator[str]:
             f"Drift: actual values have lately run {side} the predictions. "
             "A shorter half-life or window would follow them sooner."
         )
+    for other in fit.compared:
+        if other.diverged:
+            yield f"{other.learner} has diverged: try a smaller --river lr, or scale the features."
+        if other.shards > 1:
+            yield (
+                f"{other.learner} runs apart on each of {other.shards} partitions, and its "
+                "coefficients are those of the largest."
+            )
     if fit.wild_rows:
         yield f"Not learnt: {counted(fit.wild_rows, 'row')} with a wild timestamp."
     if fit.late_rows:

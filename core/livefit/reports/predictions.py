@@ -3,13 +3,15 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from livefit.jit import Floats
 
 PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS, LEARNT, ALARM, WILD = range(SIZE := 10)
 """The results' rows. The last three say what the row set off: how many rows were learnt, a drift
-alarm's direction, and whether an earlier row's time turned out wild."""
+alarm's direction, and whether an earlier row's time turned out wild. Then comes a row for the
+predictions of each of `Options.others`."""
 
 STATUSES = ("ok", "undetermined", "missing_feature")
 OK, UNDETERMINED, MISSING_FEATURE = range(3)
@@ -38,10 +40,22 @@ def as_prediction(results: Floats) -> Prediction:
     )
 
 
-def as_columns(results: Floats) -> list[pl.Series]:
+def publish_other(results: Floats, row: int, min_rows: int) -> None:
+    """Swap another learner's predictions with the exact ones. It has no intervals."""
+    results[[PREDICTION, row]] = results[[row, PREDICTION]]
+    results[PREDICTION, results[N] < min_rows] = results[[LOWER, UPPER, Z_SCORE]] = math.nan
+    complete = results[STATUS] != MISSING_FEATURE
+    results[STATUS, complete] = np.where(np.isnan(results[PREDICTION, complete]), UNDETERMINED, OK)
+
+
+def as_columns(results: Floats, others: list[str]) -> list[pl.Series]:
     numbers = zip(("prediction", "lower", "upper", "actual", "z_score"), results, strict=False)
     return [
         *(pl.Series(name, values, nan_to_null=True) for name, values in numbers),
         pl.Series("n", results[N].astype(int)),
         _STATUS_COLUMN.gather(results[STATUS].astype("u4")),
+        *(
+            pl.Series(name.replace("-", "_"), values, nan_to_null=True)
+            for name, values in zip(others, results[SIZE:], strict=True)
+        ),
     ]

@@ -197,3 +197,21 @@ def test_models_survive_the_compaction_of_their_state(stream, show):
     send_keyed(stream, frame[500:])
     stream.run(FORMULA, key="@key", **OPTIONS)
     assert_library_predictions(stream, frame)
+
+
+def test_river_survives_restarts_and_runs_apart_on_each_partition(stream, show):
+    stream.create(partitions=2)
+    frame, options = sensors(), {"compare": "river-sgd,river-bayes"}
+    for piece in frame.iter_slices(300):
+        stream.send(piece.to_dicts(), partition=0)
+        stream.run("y ~ x + C(mode)", **options)
+    expected = Regression("y ~ x + C(mode)", **options).predict_learn_many(frame)
+    assert (
+        pl.DataFrame(stream.read(".predictions")).select(expected.columns).rows() == expected.rows()
+    )
+
+    stream.send(frame[:50].to_dicts(), partition=1)
+    stream.run("y ~ x + C(mode)", **options)
+    assert "river-sgd runs apart on each of 2 partitions" in " ".join(show()[0]["notes"])
+    with pytest.raises(LivefitError, match="use --key @key, one partition, or --compare"):
+        stream.run(name=stream.topic + "-2", learner="river-sgd")

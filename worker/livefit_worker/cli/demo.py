@@ -1,52 +1,80 @@
-"""`livefit demo`: 578 weighings of 50 chicks on four diets (R's ChickWeight, shipped by river)."""
+"""`livefit demo`."""
 
 import contextlib
 import logging
+import tempfile
 import threading
-from importlib import metadata
 from pathlib import Path
 
-import polars as pl
-
+from livefit_worker import demos
 from livefit_worker.broker.local import local_kafka
 from livefit_worker.cli import replay, show
+from livefit_worker.cli.companion import dashboard_process
+from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka import worker
-from livefit_worker.kafka.cluster import connect
+from livefit_worker.kafka.cluster import Cluster, connect
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.topics import Names
-from livefit_worker.settings import DemoSettings, ReplaySettings, RunSettings, ShowSettings
+from livefit_worker.settings import (
+    DashboardSettings,
+    DemoSettings,
+    ReplaySettings,
+    RunSettings,
+    ShowSettings,
+)
 
 log = logging.getLogger(__name__)
 
-FORMULA = "weight ~ time + I(time**2)"
-TOPIC = "chicks"
-PREDICTIONS_SHOWN = 5
+PREDICTIONS_SHOWN = 3
+SEND_INTERVAL_S = 0.1
 
 
 def main(settings: DemoSettings) -> None:
-    # Found through the package's metadata, because importing river takes a second.
-    data = Path(str(metadata.distribution("river").locate_file("river/datasets/chick-weights.csv")))
-    log.info("The weight of chicks in grams, by days since hatching: %s\n", FORMULA)
+    demo = demos.stocks() if settings.data == "stocks" else demos.sensors()
+    log.info("%s\n", demo.story)
     if settings.kafka:
-        _through_kafka(data)
-    else:
-        replay.main(ReplaySettings(file=data, formula=FORMULA))
+        _through_kafka(demo, settings)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        demo.rows.write_csv(file := Path(folder, f"{settings.data}.csv"))
+        live = {} if settings.no_dashboard else {"dashboard": True, "speed": demo.rows_per_s}
+        replay.main(
+            ReplaySettings.model_validate(dict(settings) | demo.options | live | {"file": file})
+        )
 
 
-def _through_kafka(data: Path) -> None:
+def _through_kafka(demo: demos.Demo, settings: DemoSettings) -> None:
     log.info("starting a local Apache Kafka")
-    with local_kafka() as kafka, connect(kafka.brokers) as cluster:
-        cluster.admin.create_topics([TOPIC], wait_for_metadata=True)
-        with contextlib.closing(cluster.producer()) as producer:
-            for message in pl.read_csv(data).write_ndjson().splitlines():
-                producer.send(TOPIC, message.encode())
+    stop, topic = stop_on_signal(), str(settings.data)
+    with contextlib.ExitStack() as stack:
+        kafka = stack.enter_context(local_kafka())
+        cluster = stack.enter_context(connect(kafka.brokers))
+        cluster.admin.create_topics([topic], wait_for_metadata=True)
+        given = dict(settings) | demo.options | {"brokers": kafka.brokers, "topic": topic}
+        feeder = threading.Thread(target=_feed, args=(cluster, topic, demo, settings, stop))
+        feeder.start()
+        stack.callback(feeder.join)
+        stack.callback(stop.set)
+        if settings.no_dashboard:
+            feeder.join()
+        else:
+            stack.enter_context(dashboard_process(DashboardSettings.model_validate(given)))
+            log.info("Ctrl-C stops it, and prints the predictions read back")
+        worker.run(RunSettings.model_validate(given | {"until_end": settings.no_dashboard}), stop)
 
-        pipeline = {"brokers": kafka.brokers, "topic": TOPIC, "formula": FORMULA, "until_end": True}
-        worker.run(RunSettings.model_validate(pipeline), threading.Event())
-
-        topic = Names(TOPIC).predictions
-        with Reader(cluster, cluster.partitions(topic)) as reader:
+        with Reader(cluster, cluster.partitions(topic := Names(topic).predictions)) as reader:
             predictions = [m for _, records in reader.to_end() for m in records.values.to_list()]
-        print(f"\n{len(predictions)} predictions read back from {topic}, ending in:")
+        print(f"\n{len(predictions):,} predictions read back from {topic}, ending in:")
         print(b"\n".join(predictions[-PREDICTIONS_SHOWN:]).decode(), end="\n\n")
-        show.main(ShowSettings.model_validate(pipeline))
+        show.main(ShowSettings(brokers=kafka.brokers, name=settings.data))
+
+
+def _feed(
+    cluster: Cluster, topic: str, demo: demos.Demo, settings: DemoSettings, stop: threading.Event
+) -> None:
+    with contextlib.closing(cluster.producer(linger_ms=20)) as producer:
+        for rows in demo.rows.iter_slices(round(demo.rows_per_s * SEND_INTERVAL_S)):
+            for message in rows.write_ndjson().splitlines():
+                producer.send(topic, message.encode())
+            if stop.wait(0 if settings.no_dashboard else SEND_INTERVAL_S):
+                return

@@ -6,6 +6,7 @@ import importlib
 import logging
 import os
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
@@ -27,10 +28,11 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "demo": Command("fit a real data set", settings.DemoSettings),
+    "demo": Command("watch a model learn real data", settings.DemoSettings, ("data",)),
     "replay": Command("fit a file, row by row", settings.ReplaySettings, ("file", "formula")),
     "run": Command("fit a Kafka topic and publish predictions", settings.RunSettings, ("formula",)),
     "show": Command("refit a pipeline from its committed sums", settings.ShowSettings),
+    "dashboard": Command("watch a pipeline in a browser", settings.DashboardSettings),
     "reset": Command("forget a stopped pipeline's models and offsets", settings.ResetSettings),
     "broker": Command("start a throwaway Apache Kafka on loopback", settings.BrokerSettings),
 }
@@ -64,15 +66,27 @@ def _load(command: str) -> ModuleType:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    logging.basicConfig(format="%(message)s")
-    log.setLevel(logging.INFO)
-    # kafka-python logs every retry as an error. What matters reaches us as an exception.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)
-    try:
+    def run() -> None:
         name, flags = _parse(sys.argv[1:] if arguments is None else arguments)
         known = [command.settings for command in COMMANDS.values()]
         chosen = read_settings(COMMANDS[name].settings, flags, known)
         _load(name).main(chosen)
+
+    set_up_logging()
+    return reporting_errors(run)
+
+
+def set_up_logging() -> None:
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+    # kafka-python logs every retry as an error. What matters reaches us as an exception.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+
+def reporting_errors(work: Callable[[], None]) -> int:
+    """The exit status."""
+    try:
+        work()
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -30,7 +30,7 @@ def add_options(
         elif field.default == {}:
             parser.add_argument(_flag(name), action="append", metavar="RULE", help=text)
         else:
-            shown = not field.is_required() and field.default is not None
+            shown = not field.is_required() and field.default not in (None, [])
             parser.add_argument(_flag(name), help=text + f" (default: {field.default})" * shown)
     parser.add_argument("--config", metavar="FILE", help="read options from this TOML file")
 
@@ -65,7 +65,7 @@ def _read_config(path: Path, options: set[str]) -> dict[str, Any]:
 
 
 def _spell(name: str) -> str:
-    return name.upper() if name in ("file", "formula") else _flag(name)
+    return name.upper() if name in ("data", "file", "formula") else _flag(name)
 
 
 def _flag(name: str) -> str:

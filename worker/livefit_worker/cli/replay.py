@@ -1,26 +1,67 @@
 """`livefit replay`."""
 
+import contextlib
+import logging
 import sys
 import time
 
 from livefit_worker.cli.report import print_models
-from livefit_worker.files.replay import replay
+from livefit_worker.cli.signals import stop_on_signal
+from livefit_worker.files.replay import Replay
 from livefit_worker.settings import ReplaySettings
 from livefit_worker.tally import Tally
 
+log = logging.getLogger(__name__)
+
 
 def main(settings: ReplaySettings) -> None:
-    progress = Progress()
-    try:
-        models, tally = replay(settings, progress.show)
-    finally:
-        progress.clear()
+    if settings.dashboard:
+        _with_dashboard(settings)
+        return
+    with contextlib.ExitStack() as files, contextlib.closing(Progress()) as progress:
+        replay = Replay(settings, files)
+        for batch in replay.batches():
+            replay.step(batch)
+            progress.show(replay.tally)
+        replay.finish()
+    _report(replay, settings)
+
+
+def _with_dashboard(settings: ReplaySettings) -> None:
+    from livefit_worker.web import replay_feed
+    from livefit_worker.web.board import Board
+    from livefit_worker.web.dashboard import dashboard
+
+    with contextlib.ExitStack() as server:
+        with contextlib.ExitStack() as files:
+            replay = Replay(settings, files)
+            board = Board(settings.file.stem, replay.models, is_keyed=settings.key is not None)
+            server.enter_context(dashboard(board, settings))
+            for batch in replay.batches():
+                with board.lock:
+                    replay_feed.note_step(board, batch, replay.step(batch), replay.tally)
+            with board.lock:
+                replay.finish()
+        stop = stop_on_signal()
+        with board.lock:
+            replay_feed.note_end(board)
+            _report(replay, settings)
+        log.info("\nThe dashboard stays up until Ctrl-C.")
+        stop.wait()
+
+
+def _report(replay: Replay, settings: ReplaySettings) -> None:
+    models, tally = replay.models, replay.tally
     print_models(models, models.keys(), settings)
     lines = [tally.counts(), *tally.rejections()]
+    if settings.rivals:
+        costs = (f"{name} {1e6 * s / tally.read:.3g} µs" for name, s in models.seconds.items())
+        lines.append("Time for each row: " + ", ".join(costs))
     if settings.as_json:
         print(*lines, sep="\n", file=sys.stderr)
     else:
         print("", *lines, sep="\n")
+    sys.stdout.flush()
 
 
 class Progress:
@@ -34,10 +75,10 @@ class Progress:
     def show(self, tally: Tally) -> None:
         if (now := time.monotonic()) - self._shown >= self._interval_s:
             self._shown = now
-            self.clear()
+            self.close()
             line = f"{tally.counts()} ({tally.read / (now - self._started):,.0f} rows/s)"
             print(line, end="" if self._on_terminal else "\n", file=sys.stderr, flush=True)
 
-    def clear(self) -> None:
+    def close(self) -> None:
         if self._on_terminal:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)

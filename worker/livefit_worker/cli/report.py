@@ -4,7 +4,7 @@ import sys
 
 from livefit.learning.store import Key
 from livefit.models import Models
-from livefit.reports.judging import overall_scores
+from livefit.reports.documents import score_table
 from livefit.reports.tables import figure, printable, table
 from livefit_worker.settings import ReportSettings
 
@@ -29,7 +29,7 @@ def print_models(models: Models, keys: list[Key], settings: ReportSettings) -> N
     if len(keys) > len(fits):
         print(f"... and {len(keys) - len(fits):,} more models: --json prints them all")
     if len(keys) > MAX_FULL_TABLES:
-        print("", overall_scores(models.store), sep="\n")
+        print("", score_table(models.overall_scores()), sep="\n")
 
 
 def _print_json(models: Models, keys: list[Key], with_sums: bool) -> None:

@@ -1,9 +1,26 @@
 """`livefit run`."""
 
+import contextlib
+import logging
+
+from livefit_worker.cli.companion import dashboard_process
 from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka import worker
-from livefit_worker.settings import RunSettings
+from livefit_worker.kafka.vitals import Vitals
+from livefit_worker.settings import DashboardSettings, RunSettings
+
+log = logging.getLogger(__name__)
 
 
 def main(settings: RunSettings) -> None:
-    worker.run(settings, stop_on_signal())
+    stop, vitals = stop_on_signal(), Vitals()
+    with contextlib.ExitStack() as stack:
+        if settings.metrics_port is not None:
+            from livefit_worker.web import monitoring, server
+
+            monitoring.add_monitoring(app := server.new_app(), vitals)
+            address = stack.enter_context(server.serving(app, settings, settings.metrics_port))
+            log.info("metrics: %smetrics", address)
+        if settings.dashboard:
+            stack.enter_context(dashboard_process(DashboardSettings.model_validate(dict(settings))))
+        worker.run(settings, stop, vitals)

@@ -30,12 +30,12 @@ def _json_lines(path: Path) -> Iterator[Write]:
 @contextlib.contextmanager
 def _csv(path: Path) -> Iterator[Write]:
     with path.open("wb") as file:
-        yield lambda predictions: _defused(predictions).write_csv(
+        yield lambda predictions: defused(predictions).write_csv(
             file, include_header=file.tell() == 0
         )
 
 
-def _defused(predictions: pl.DataFrame) -> pl.DataFrame:
+def defused(predictions: pl.DataFrame) -> pl.DataFrame:
     """A spreadsheet would run a key such as `=1+1`; after an apostrophe it is text."""
     text = pl.col(pl.String)
     risky = text.str.contains(r"^[=+\-@\t\r]") & ~text.str.contains(r"^[+-]?[\d.]+$")

@@ -7,6 +7,7 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource, OffsetSpec
+from kafka.protocol.consumer import IsolationLevel
 
 from livefit.errors import LivefitError
 from livefit_worker.kafka.internals import batch_consumer
@@ -66,13 +67,16 @@ class Cluster:
     def topic_id(self, topic: str) -> str:
         return str(self.admin.describe_topics([topic])[0]["topic_id"])
 
-    def offsets(self, partitions: Iterable[TopicPartition], at: int) -> dict[int, int]:
+    def offsets(
+        self, partitions: Iterable[TopicPartition], at: int, stable: bool = False
+    ) -> dict[int, int]:
         """By partition number, at EARLIEST, LATEST or a time in milliseconds.
 
-        LATEST counts uncommitted records: the last stable offset can lag a committed transaction.
+        LATEST counts uncommitted records, unless `stable`, which can lag a committed transaction.
         """
+        isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         specs = dict.fromkeys(partitions, at)
-        found = _retrying(lambda: self.admin.list_partition_offsets(specs))
+        found = _retrying(lambda: self.admin.list_partition_offsets(specs, isolation))
         return {partition.partition: answer.offset for partition, answer in found.items()}
 
     def topic_config(self, topic: str) -> dict[str, str]:

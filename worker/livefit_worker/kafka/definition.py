@@ -35,6 +35,7 @@ def require_one_order(model: ModelSettings, partitions: int) -> None:
             f"{cause} needs each model's rows in one order, and the topic has {partitions} "
             f"partitions: use --key {MESSAGE_KEY}, one partition"
             + (", or a span of time such as 2h" if "rows" in cause else "")
+            + (", or --compare" if "learner" in cause else "")
         )
 
 

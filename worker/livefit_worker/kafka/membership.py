@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from kafka import ConsumerRebalanceListener, TopicPartition
@@ -31,6 +31,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self, cluster: Cluster, group: str, topic: str, failover_s: float, stop: threading.Event
     ) -> None:
         self.assignment: Assignment | None = None
+        self.on_wait: Callable[[], None] = lambda: None
         self._topic, self._stop = topic, stop
         self._consumer = cluster.consumer(
             group_id=group,
@@ -57,6 +58,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         """
         noticed = time.monotonic()
         while not join_group(self._consumer, JOIN_WAIT_S) and not self._stop.is_set():
+            self.on_wait()
             if time.monotonic() - noticed > NOTICE_INTERVAL_S:
                 noticed = time.monotonic()
                 log.warning("still waiting for the consumer group: is the broker up?")
@@ -67,8 +69,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             self.join()
         return [(tp.partition, records) for tp, fetches in fetched.items() for records in fetches]
 
-    def is_behind(self, partition: int, offset: int) -> bool:
-        return bool(self._consumer.highwater(TopicPartition(self._topic, partition)) > offset)
+    def lag(self, partition: int, offset: int) -> int:
+        """As of the last fetch."""
+        end: int = self._consumer.highwater(TopicPartition(self._topic, partition)) or 0
+        return max(end - offset, 0)
 
     def pause(self) -> None:
         self._consumer.pause(*self._consumer.assignment())

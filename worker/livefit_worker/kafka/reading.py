@@ -53,6 +53,16 @@ class Reader:
         while not self.caught_up:
             yield from self.poll()
 
+    def skip_to(self, offsets: dict[int, int]) -> None:
+        """Move forward, never back."""
+        for partition in self._consumer.assignment():
+            if (offset := offsets[partition.partition]) > self._positions[partition.partition]:
+                self._positions[partition.partition] = offset
+                self._consumer.seek(partition, offset)
+
+    def close(self) -> None:
+        self._consumer.close()
+
     def pause(self, partitions: Iterable[TopicPartition]) -> None:
         self._consumer.pause(*partitions)
 
@@ -60,4 +70,4 @@ class Reader:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._consumer.close()
+        self.close()

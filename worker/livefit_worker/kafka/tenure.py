@@ -17,6 +17,7 @@ from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.restoring import Restorer
 from livefit_worker.kafka.state import Definition, Progress, describe
 from livefit_worker.kafka.topics import Names, Output, input_partitions
+from livefit_worker.kafka.vitals import Vitals
 from livefit_worker.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Job:
     ends: dict[int, int]  # of the input, when the worker started
     group: Membership
     stop: threading.Event
+    vitals: Vitals
     failing_since: float | None = None
 
 
@@ -71,6 +73,7 @@ class Tenure:
             for _, records in self._state.poll():
                 self._restorer.read(records)
             job.group.join()
+            job.vitals.beat()
             if job.stop.is_set() or self._revoked:
                 return False
         self._restorer.load()
@@ -120,13 +123,14 @@ class Tenure:
             fetched = group.poll(wait_s if ledger.has_uncommitted else IDLE_POLL_S)
             if self._revoked:
                 return False
+            self._report()
             for partition, records in fetched:
                 ledger.handle(partition, records)
             if self._others:
                 self._follow_others()
 
             now = time.monotonic()
-            behind = any(group.is_behind(p, records.next_offset) for p, records in fetched)
+            behind = any(group.lag(p, records.next_offset) for p, records in fetched)
             interval_s = BACKLOG_COMMIT_INTERVAL_S if behind else COMMIT_INTERVAL_S
             publish = now - published >= PUBLISH_INTERVAL_S
             has_news = ledger.has_uncommitted or (publish and ledger.has_unpublished)
@@ -141,6 +145,14 @@ class Tenure:
             ledger.commit(self._assignment.generation, MODELS_PER_PUBLISH)
         log.info("%s", describe(ledger.progress.values()))
         return True
+
+    def _report(self) -> None:
+        ledger, vitals = self._ledger, self._job.vitals
+        if not ledger.has_uncommitted:
+            vitals.progress = {p: done.model_copy() for p, done in ledger.progress.items()}
+        vitals.lag = {p: self._job.group.lag(p, done.offset) for p, done in vitals.progress.items()}
+        vitals.models, vitals.is_ready = len(ledger.models.store.leaders), True
+        vitals.beat()
 
     def _follow_others(self) -> None:
         """Take in the shards that other workers have committed."""

@@ -16,6 +16,7 @@ from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.tenure import Job, Tenure
 from livefit_worker.kafka.topics import Names, input_partitions, prepare_outputs
 from livefit_worker.kafka.transactions import Transactions
+from livefit_worker.kafka.vitals import Vitals
 from livefit_worker.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,8 @@ MAX_FAILING_S = 600
 _HOPELESS = (errors.AuthorizationError, errors.InvalidSessionTimeoutError)
 
 
-def run(settings: RunSettings, stop: threading.Event) -> None:
+def run(settings: RunSettings, stop: threading.Event, vitals: Vitals | None = None) -> None:
+    vitals = vitals or Vitals()
     names, topic = Names(settings.name), settings.topic
     with connect(settings.brokers) as cluster:
         require_one_order(settings.model_only(), len(input_partitions(cluster, topic)))
@@ -35,8 +37,11 @@ def run(settings: RunSettings, stop: threading.Event) -> None:
         log.info("fitting %s on %s", definition.model.formula, topic)
         ends = cluster.offsets(input_partitions(cluster, topic), LATEST)
         group = Membership(cluster, names.group, topic, settings.failover_s, stop)
+        group.on_wait = vitals.wait
         with contextlib.closing(group):
-            _keep_serving(Job(settings, cluster, names, outputs, definition, ends, group, stop))
+            _keep_serving(
+                Job(settings, cluster, names, outputs, definition, ends, group, stop, vitals)
+            )
 
 
 def _keep_serving(job: Job) -> None:
@@ -50,11 +55,15 @@ def _keep_serving(job: Job) -> None:
             job.failing_since = job.failing_since or time.monotonic()
             if isinstance(error, _HOPELESS) or time.monotonic() - job.failing_since > MAX_FAILING_S:
                 raise
+            job.vitals.restarts += 1
+            job.vitals.wait()
             log.warning("starting again from the last commit, after %s", error)
             job.stop.wait(RETRY_WAIT_S)
 
 
 def _serve(job: Job, transactional_id: str) -> bool:
+    job.vitals.wait()
+    job.vitals.progress = {}
     job.group.join()
     if not (assignment := job.group.assignment):
         return False

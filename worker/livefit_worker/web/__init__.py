@@ -1,0 +1,1 @@
+"""The dashboard, its HTTP API, and a worker's metrics."""

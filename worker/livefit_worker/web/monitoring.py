@@ -1,0 +1,69 @@
+"""`/metrics`, `/healthz` and `/readyz`."""
+
+from collections.abc import Iterator
+
+from fastapi import FastAPI, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from livefit_worker.kafka.vitals import Vitals
+
+_COUNTERS = {
+    "predictions": "Predictions committed",
+    "learnt": "Rows learnt",
+    "rejects": "Records rejected",
+    "tombstones": "Tombstones passed over",
+}
+
+
+def add_monitoring(app: FastAPI, vitals: Vitals) -> None:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_VitalsCollector(vitals))
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/healthz", response_class=PlainTextResponse)
+    def health(response: Response) -> str:
+        """503 when the main loop has hung."""
+        return _verdict(response, vitals.is_alive, "hung")
+
+    @app.get("/readyz", response_class=PlainTextResponse)
+    def readiness(response: Response) -> str:
+        """503 until the models are restored, and while Kafka is out of reach."""
+        return _verdict(response, vitals.is_ready, "not ready")
+
+
+def _verdict(response: Response, is_well: bool, complaint: str) -> str:
+    response.status_code = 200 if is_well else 503
+    return "ok" if is_well else complaint
+
+
+class _VitalsCollector(Collector):
+    def __init__(self, vitals: Vitals) -> None:
+        self._vitals = vitals
+
+    def collect(self) -> Iterator[Metric]:
+        vitals = self._vitals
+        for name, meaning in _COUNTERS.items():
+            counter = CounterMetricFamily(f"livefit_{name}", meaning, labels=["partition"])
+            for partition, progress in vitals.progress.items():
+                counter.add_metric([str(partition)], getattr(progress, name))
+            yield counter
+        lag = GaugeMetricFamily("livefit_lag", "Offsets not yet committed", labels=["partition"])
+        for partition, offsets in vitals.lag.items():
+            lag.add_metric([str(partition)], offsets)
+        yield lag
+        yield GaugeMetricFamily("livefit_models", "Models in memory", vitals.models)
+        yield GaugeMetricFamily("livefit_ready", "1 when /readyz is ok", vitals.is_ready)
+        yield CounterMetricFamily("livefit_restarts", "Restores after an error", vitals.restarts)
