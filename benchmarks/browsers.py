@@ -16,16 +16,16 @@ def closed(address: str, worker: subprocess.Popen) -> None:
 
 def watching(address: str, worker: subprocess.Popen) -> None:
     listed, views = 0.0, 0
-    with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
-        with (
-            contextlib.suppress(httpx.TransportError),
-            client.stream("GET", "api/events") as events,
-        ):
-            for line in events.iter_lines():
-                views += '"equation":"y =' in line
-                if time.monotonic() - listed > LIST_INTERVAL_S:
-                    listed = time.monotonic()
-                    client.get("api/models")
+    with (
+        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
+        contextlib.suppress(httpx.TransportError),  # the worker takes its dashboard with it
+        client.stream("GET", "api/events") as events,
+    ):
+        for line in events.iter_lines():
+            views += '"equation":"y =' in line
+            if time.monotonic() - listed > LIST_INTERVAL_S:
+                listed = time.monotonic()
+                client.get("api/models")
     assert views >= 3
 
 

@@ -92,8 +92,8 @@ class Fit(BaseModel):
     wild_rows: int = Field(description="not learnt, because their time was wild")
     late_rows: int = Field(description="not learnt, because they were too old to count")
     held_rows: int = Field(description="waiting for the next row to confirm their time")
-    compared: list[Compared] = []
-    notes: list[str] = []
+    compared: list[Compared] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
     sums: dict[str, float] | None = Field(None, exclude_if=lambda sums: sums is None)
 
     @property

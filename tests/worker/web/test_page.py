@@ -63,7 +63,7 @@ def test_coefficients_change_as_messages_reach_the_broker(page, stream, serve):
     expect(page.locator("#state")).to_have_text(re.compile("Stale: no new rows"))
 
 
-def test_it_reconnects(page, stream, serve):
+def test_it_outlasts_its_server_and_a_reset(page, stream, serve, livefit):
     stream.send(D[:2])
     stream.run()
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -79,6 +79,11 @@ def test_it_reconnects(page, stream, serve):
     stream.run()
     serve(*command)
     expect(page.locator("#equation")).to_have_text("y = 2.2 + 0.6 x")
+
+    livefit("reset", *stream.flags, "--yes")
+    expect(page.locator("#state")).to_contain_text("was reset")
+    stream.run("y ~ x - 1")
+    expect(page.locator("#equation")).to_have_text("y = 1.2 x")
 
 
 def test_searching_by_keyboard_for_a_key_with_markup(page, serve, tmp_path):

@@ -40,13 +40,13 @@ class Cluster:
                 "or start one with `livefit broker`"
             ) from None
 
-    def consumer(self, **config: Any) -> KafkaConsumer:
+    def consumer(self, fetch_bytes: int = FETCH_BYTES, **config: Any) -> KafkaConsumer:
         """It never picks a position by itself: a gap in a log is for the caller to judge."""
         return batch_consumer(
             **self._config,
             auto_offset_reset="none",
             max_partition_fetch_bytes=FETCH_BYTES_PER_PARTITION,
-            fetch_max_bytes=FETCH_BYTES,
+            fetch_max_bytes=fetch_bytes,
             metrics_enabled=False,
             **config,
         )

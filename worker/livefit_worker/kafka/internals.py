@@ -20,6 +20,8 @@ def batch_consumer(**config: Any) -> KafkaConsumer:
     """A `read_committed` consumer whose `poll` gives lists of `Records`."""
     consumer = KafkaConsumer(isolation_level="read_committed", enable_auto_commit=False, **config)
     consumer._fetcher.PartitionRecords = _WholeFetch
+    # The setting of this name never gets here, and a deleted topic would come back with defaults.
+    consumer._cluster.config["allow_auto_create_topics"] = False
     return consumer
 
 

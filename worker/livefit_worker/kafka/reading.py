@@ -7,7 +7,7 @@ from typing import Self
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 
-from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
+from livefit_worker.kafka.cluster import EARLIEST, FETCH_BYTES, LATEST, Cluster
 from livefit_worker.kafka.unpack import Records
 
 POLL_MS = 100
@@ -23,6 +23,7 @@ class Reader:
         cluster: Cluster,
         partitions: list[TopicPartition],
         starts: dict[int, int] | None = None,
+        fetch_bytes: int = FETCH_BYTES,
     ) -> None:
         self._ends = cluster.offsets(partitions, LATEST)
         self._positions = {
@@ -30,7 +31,7 @@ class Reader:
             for number, earliest in cluster.offsets(partitions, EARLIEST).items()
         }
         self._advanced = time.monotonic()
-        self._consumer = cluster.consumer(fetch_max_wait_ms=POLL_MS)
+        self._consumer = cluster.consumer(fetch_bytes, fetch_max_wait_ms=POLL_MS)
         self._consumer.assign(partitions)
         for partition in partitions:
             self._consumer.seek(partition, self._positions[partition.partition])

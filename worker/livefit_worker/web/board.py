@@ -29,13 +29,17 @@ class UnknownKeyError(LivefitError):
 class Board:
     def __init__(self, name: str, models: Models, is_keyed: bool) -> None:
         self.lock = threading.RLock()
-        self.models, self.activity = models, Activity()
         self.version = 0
         self.finished = False
         self.problem: str | None = None
-        self._name, self._is_keyed = name, is_keyed
-        self._history = History()
-        self._recorded = 0.0
+        self._name, self._recorded = name, 0.0
+        self.restart(models, is_keyed)
+
+    def restart(self, models: Models, is_keyed: bool) -> None:
+        with self.lock:
+            self.models, self._is_keyed = models, is_keyed
+            self.activity, self._history = Activity(), History()
+            self.version += 1
 
     def note_change(self) -> None:
         with self.lock:

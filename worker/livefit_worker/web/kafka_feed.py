@@ -12,8 +12,9 @@ from livefit.learning.store import UNPLACED
 from livefit.models import Models
 from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
 from livefit_worker.kafka.reading import Reader
-from livefit_worker.kafka.restoring import Restorer
+from livefit_worker.kafka.restoring import Restorer, stored_definition
 from livefit_worker.kafka.state import Definition
+from livefit_worker.kafka.tail import Tail
 from livefit_worker.kafka.topics import Names
 from livefit_worker.kafka.vitals import Vitals
 from livefit_worker.messages import Reject
@@ -24,34 +25,6 @@ from livefit_worker.web.board import Board
 POLL_MS = 200
 LAG_INTERVAL_S = 1.0
 RETRY_WAIT_S = 2.0
-TAIL_RECORDS = 4_000
-
-
-class Tail:
-    """The latest records of a topic. Of a fast one, a sample."""
-
-    def __init__(self, cluster: Cluster, topic: str) -> None:
-        self._cluster, self._partitions = cluster, cluster.partitions(topic)
-        self._reader = Reader(cluster, self._partitions, self._near_ends())
-        self._allowance = TAIL_RECORDS * len(self._partitions)
-
-    def renew(self) -> None:
-        self._reader.skip_to(self._near_ends())
-        self._allowance = TAIL_RECORDS * len(self._partitions)
-
-    def poll(self) -> list[Spans]:
-        found = (
-            [records.values for _, records in self._reader.poll(0)] if self._allowance > 0 else []
-        )
-        self._allowance -= sum(len(values.starts) for values in found)
-        return [values.take(slice(-TAIL_RECORDS, None)) for values in found if len(values.starts)]
-
-    def close(self) -> None:
-        self._reader.close()
-
-    def _near_ends(self) -> dict[int, int]:
-        ends = self._cluster.offsets(self._partitions, LATEST, stable=True)
-        return {number: end - TAIL_RECORDS for number, end in ends.items()}
 
 
 class KafkaFeed:
@@ -61,15 +34,31 @@ class KafkaFeed:
             names.pipeline, Models(definition.model), definition.model.key is not None
         )
         self.vitals = Vitals()
+        self._state_id = cluster.topic_id(names.state)
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                self._follow(stop)
+                if self._is_same_pipeline():
+                    self._follow(stop)
+                elif definition := stored_definition(self._cluster, self._names):
+                    self._definition, self._state_id = (
+                        definition,
+                        self._cluster.topic_id(self._names.state),
+                    )
+                    self.board.restart(Models(definition.model), definition.model.key is not None)
+                else:
+                    self._wait("The pipeline was reset: waiting for a worker", stop)
             except KafkaError:
-                self.board.problem = "Kafka is out of reach: trying again"
-                self.vitals.wait()
-                stop.wait(RETRY_WAIT_S)
+                self._wait("Kafka is out of reach: trying again", stop)
+
+    def _is_same_pipeline(self) -> bool:
+        return self._cluster.topic_id(self._names.state) == self._state_id
+
+    def _wait(self, problem: str, stop: threading.Event) -> None:
+        self.board.problem = problem
+        self.vitals.wait()
+        stop.wait(RETRY_WAIT_S)
 
     def _follow(self, stop: threading.Event) -> None:
         cluster, names, board = self._cluster, self._names, self.board
@@ -89,6 +78,9 @@ class KafkaFeed:
                     continue
                 if time.monotonic() - checked >= LAG_INTERVAL_S:
                     checked = time.monotonic()
+                    if not self._is_same_pipeline():
+                        self.vitals.wait()
+                        return
                     self._measure_lag(restorer)
                     predictions.renew()
                     rejects.renew()

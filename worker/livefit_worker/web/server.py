@@ -81,6 +81,7 @@ def serving(app: FastAPI, settings: WebSettings, port: int) -> Iterator[str]:
         raise LivefitError(
             f"cannot listen on {settings.host} port {port}: {error.strerror}"
         ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
     config = uvicorn.Config(
         Guard(app, settings),
         lifespan="off",

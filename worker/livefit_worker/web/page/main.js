@@ -61,9 +61,10 @@ function showStatus(status) {
   fillTable($("reasons"), ["reason", "rows", "latest"], reasons);
 
   if (status.is_keyed && $("picker").hidden) startPicker(() => key, choose);
-  if (!$("fields").children.length) {
+  if ($("fields").dataset.formula !== status.formula) {
+    $("fields").dataset.formula = status.formula;
     const input = (name) => element("label", {}, name, element("input", { name, required: true }));
-    $("fields").append(...status.features.map(input));
+    $("fields").replaceChildren(...status.features.map(input));
   }
 }
 
