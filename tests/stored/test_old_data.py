@@ -26,7 +26,7 @@ OPTIONS = {
 }
 FLAGS = [FORMULA, "--key=k", *(f"--{name.replace('_', '-')}={v}" for name, v in OPTIONS.items())]
 
-pytestmark = pytest.mark.parametrize("version", map(str, range(1, FORMAT_VERSION + 1)))
+pytestmark = pytest.mark.parametrize("version", [str(v + 1) for v in range(FORMAT_VERSION)])
 
 
 def assert_fits(documents, rows=None):

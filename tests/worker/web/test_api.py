@@ -14,6 +14,7 @@ from livefit_worker.settings import WebSettings
 from livefit_worker.web import history
 from livefit_worker.web.board import Board
 from livefit_worker.web.dashboard import dashboard
+from livefit_worker.web.listening import address_of, listen
 from livefit_worker.web.server import Guard
 from tests.support.answers import D, assert_fit_of_d
 from tests.support.streams import wait_until
@@ -36,8 +37,9 @@ def board():
 @contextlib.contextmanager
 def client_of(board, **settings):
     with (
-        dashboard(board, WebSettings(http_port=0, **settings)) as address,
-        httpx.Client(base_url=address, trust_env=False) as client,
+        listen("127.0.0.1", 0) as listener,
+        dashboard(board, WebSettings(**settings), listener),
+        httpx.Client(base_url=address_of(listener), trust_env=False) as client,
     ):
         yield client
 
@@ -64,6 +66,10 @@ def test_mistakes_are_named(client):
     assert (unknown.status_code, unknown.json()["detail"]) == (404, "no model has the key 'nobody'")
     text = client.post("api/predict", json={"key": "=d", "row": {"x": "six"}})
     assert (text.status_code, text.json()["detail"][:9]) == (422, "x is text")
+    nan = client.post(
+        "api/predict", content='{"x": NaN}', headers={"content-type": "application/json"}
+    )
+    assert (nan.status_code, nan.json()["detail"]) == (422, "body.row: Field required")
     assert client.post("api/predict", content=bytes(2 << 20)).status_code == 413
 
 
@@ -120,6 +126,25 @@ def test_beyond_loopback_only_health_and_metrics_are_open(livefit):
     assert (
         "needs a token" in livefit("dashboard", "--brokers=b", "--name=n", "--host=0.0.0.0").error
     )
+
+
+def test_a_taken_port_stops_a_replay_before_it_writes(livefit, tmp_path):
+    pl.DataFrame(D).write_csv(tmp_path / "d.csv")
+    (out := tmp_path / "out.csv").write_text("precious")
+    with listen("127.0.0.1", 0) as taken:
+        flags = ["--dashboard", "--http-port", taken.getsockname()[1], "--out", out]
+        assert "cannot listen" in livefit("replay", tmp_path / "d.csv", "y ~ x", *flags).error
+    assert out.read_text() == "precious"
+
+
+def test_a_replay_that_is_stopped_leaves_a_whole_file(serve, tmp_path):
+    pl.DataFrame(D * 1000).write_csv(tmp_path / "d.csv")
+    flags = ["--dashboard", "--http-port=0", "--speed=20", "--out", tmp_path / "out.parquet"]
+    process, address = serve("replay", tmp_path / "d.csv", "y ~ x", *flags)
+    wait_until(lambda: httpx.get(address + "api/status", trust_env=False).json()["learnt"] > 5)
+    process.terminate()
+    assert process.wait(30) == 0
+    assert 5 < len(pl.read_parquet(tmp_path / "out.parquet")) < 5000
 
 
 def test_a_worker_s_metrics_and_health(stream, serve):

@@ -92,7 +92,8 @@ def test_searching_by_keyboard_for_a_key_with_markup(page, serve, tmp_path):
     pl.DataFrame(rows).write_csv(tmp_path / "keys.csv")
     flags = ["--key", "k", "--dashboard", "--http-port", 0]
     page.set_viewport_size({"width": 375, "height": 700})
-    page.goto(serve("replay", tmp_path / "keys.csv", "y ~ .", *flags)[1])
+    page.goto(serve("replay", tmp_path / "keys.csv", "y ~ .", *flags)[1] + "?key=nobody")
+    expect(page.locator("#empty")).to_have_text("No model has the key “nobody” yet.")
     expect(page.locator("#state")).to_have_text("Finished")
 
     page.get_by_role("searchbox").fill("key-29")

@@ -4,11 +4,13 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import socket
 import threading
 from collections.abc import Iterator
 
 from livefit_worker.cli.main import reporting_errors, set_up_logging
 from livefit_worker.settings import DashboardSettings
+from livefit_worker.web.listening import listen
 
 NICENESS = 10
 EXIT_WAIT_S = 3
@@ -16,8 +18,14 @@ EXIT_WAIT_S = 3
 
 @contextlib.contextmanager
 def dashboard_process(settings: DashboardSettings) -> Iterator[None]:
-    process = multiprocessing.get_context("spawn").Process(target=_serve, args=(settings,))
-    process.start()
+    with listen(settings.host, settings.http_port) as listener:
+        process = multiprocessing.get_context("spawn").Process(
+            target=_serve, args=(settings, listener)
+        )
+        # Ctrl-C is for the worker. An ignored signal stays ignored in a child.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        process.start()
+        signal.signal(signal.SIGINT, handler)
     try:
         yield
     finally:
@@ -25,14 +33,13 @@ def dashboard_process(settings: DashboardSettings) -> Iterator[None]:
         process.join(EXIT_WAIT_S)
 
 
-def _serve(settings: DashboardSettings) -> None:
+def _serve(settings: DashboardSettings, listener: socket.socket) -> None:
     os.nice(NICENESS)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     set_up_logging()
     from livefit_worker.cli.dashboard import watch
 
-    reporting_errors(lambda: watch(settings, threading.Event(), patient=True))
+    reporting_errors(lambda: watch(settings, listener, threading.Event(), patient=True))
 
 
 def _exit_with_parent() -> None:

@@ -1,5 +1,6 @@
 """`livefit dashboard`."""
 
+import socket
 import threading
 
 from livefit_worker.cli.signals import stop_on_signal
@@ -9,15 +10,22 @@ from livefit_worker.kafka.topics import Names, no_such_pipeline
 from livefit_worker.settings import DashboardSettings
 from livefit_worker.web.dashboard import dashboard
 from livefit_worker.web.kafka_feed import KafkaFeed
+from livefit_worker.web.listening import listen
 
 DEFINITION_WAIT_S = 0.5
 
 
 def main(settings: DashboardSettings) -> None:
-    watch(settings, stop_on_signal())
+    with listen(settings.host, settings.http_port) as listener:
+        watch(settings, listener, stop_on_signal())
 
 
-def watch(settings: DashboardSettings, stop: threading.Event, patient: bool = False) -> None:
+def watch(
+    settings: DashboardSettings,
+    listener: socket.socket,
+    stop: threading.Event,
+    patient: bool = False,
+) -> None:
     """When `patient`, the pipeline's first worker may still be to come."""
     names = Names(settings.name)
     with connect(settings.brokers) as cluster:
@@ -27,5 +35,5 @@ def watch(settings: DashboardSettings, stop: threading.Event, patient: bool = Fa
             if stop.wait(DEFINITION_WAIT_S):
                 return
         feed = KafkaFeed(cluster, names, definition)
-        with dashboard(feed.board, settings, feed.vitals):
+        with dashboard(feed.board, settings, listener, feed.vitals):
             feed.run(stop)

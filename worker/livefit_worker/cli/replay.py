@@ -2,19 +2,22 @@
 
 import contextlib
 import logging
+import signal
 import sys
+import threading
 import time
 
 from livefit_worker.cli.report import print_models
-from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.files.replay import Replay
 from livefit_worker.settings import ReplaySettings
 from livefit_worker.tally import Tally
+from livefit_worker.web.listening import listen
 
 log = logging.getLogger(__name__)
 
 
 def main(settings: ReplaySettings) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that outputs are closed whole
     if settings.dashboard:
         _with_dashboard(settings)
         return
@@ -32,22 +35,21 @@ def _with_dashboard(settings: ReplaySettings) -> None:
     from livefit_worker.web.board import Board
     from livefit_worker.web.dashboard import dashboard
 
-    with contextlib.ExitStack() as server:
+    with contextlib.ExitStack() as server, contextlib.suppress(KeyboardInterrupt):
+        listener = server.enter_context(listen(settings.host, settings.http_port))
         with contextlib.ExitStack() as files:
             replay = Replay(settings, files)
             board = Board(settings.file.stem, replay.models, is_keyed=settings.key is not None)
-            server.enter_context(dashboard(board, settings))
-            for batch in replay.batches():
-                with board.lock:
-                    replay_feed.note_step(board, batch, replay.step(batch), replay.tally)
-            with board.lock:
-                replay.finish()
-        stop = stop_on_signal()
+            server.enter_context(dashboard(board, settings, listener))
+            try:
+                replay_feed.feed(board, replay)
+            finally:
+                if not board.finished and settings.save:
+                    log.warning("stopped before the end, so %s was not written", settings.save)
         with board.lock:
-            replay_feed.note_end(board)
             _report(replay, settings)
         log.info("\nThe dashboard stays up until Ctrl-C.")
-        stop.wait()
+        threading.Event().wait()
 
 
 def _report(replay: Replay, settings: ReplaySettings) -> None:

@@ -8,6 +8,7 @@ from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka import worker
 from livefit_worker.kafka.vitals import Vitals
 from livefit_worker.settings import DashboardSettings, RunSettings
+from livefit_worker.web.listening import address_of, listen
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +20,9 @@ def main(settings: RunSettings) -> None:
             from livefit_worker.web import monitoring, server
 
             monitoring.add_monitoring(app := server.new_app(), vitals)
-            address = stack.enter_context(server.serving(app, settings, settings.metrics_port))
-            log.info("metrics: %smetrics", address)
+            listener = stack.enter_context(listen(settings.host, settings.metrics_port))
+            stack.enter_context(server.serving(app, settings, listener))
+            log.info("metrics: %smetrics", address_of(listener))
         if settings.dashboard:
             stack.enter_context(dashboard_process(DashboardSettings.model_validate(dict(settings))))
         worker.run(settings, stop, vitals)

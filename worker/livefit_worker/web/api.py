@@ -9,6 +9,7 @@ from typing import Annotated
 
 import polars as pl
 from fastapi import FastAPI, Query, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -72,6 +73,12 @@ def add_dashboard(app: FastAPI, board: Board) -> None:
         return JSONResponse(
             {"detail": str(error)}, 404 if isinstance(error, UnknownKeyError) else 422
         )
+
+    @app.exception_handler(RequestValidationError)
+    def explain_request(request: Request, error: RequestValidationError) -> JSONResponse:
+        # FastAPI's own answer repeats the input, which fails when that holds NaN.
+        problems = (f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors())
+        return JSONResponse({"detail": "; ".join(problems)}, 422)
 
     app.mount("/page", StaticFiles(directory=_PAGE))
 

@@ -94,7 +94,7 @@ class Board:
         """With the history past this many rows learnt. A keyed pipeline's default is its first."""
         with self.lock:
             leaders = self.models.store.leaders
-            key = next(iter(leaders), None) if key is None else key
+            key = next(iter(leaders), None) if key is None or not self._is_keyed else key
             if key not in leaders or not (fit := self.refit(key)).learnt:
                 return View(model=None)
             self._history.record(fit)

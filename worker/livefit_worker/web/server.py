@@ -15,10 +15,7 @@ from fastapi.responses import PlainTextResponse
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from livefit.errors import LivefitError
 from livefit_worker.settings import WebSettings, is_loopback
-
-log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 1 << 20
 OPEN_PATHS = ("/healthz", "/readyz", "/metrics")
@@ -72,16 +69,7 @@ class Guard:
 
 
 @contextlib.contextmanager
-def serving(app: FastAPI, settings: WebSettings, port: int) -> Iterator[str]:
-    """Yields the address."""
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        listener = socket.create_server((settings.host, port), family=family)
-    except OSError as error:
-        raise LivefitError(
-            f"cannot listen on {settings.host} port {port}: {error.strerror}"
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
+def serving(app: FastAPI, settings: WebSettings, listener: socket.socket) -> Iterator[None]:
     config = uvicorn.Config(
         Guard(app, settings),
         lifespan="off",
@@ -92,14 +80,10 @@ def serving(app: FastAPI, settings: WebSettings, port: int) -> Iterator[str]:
     )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    with listener:
-        thread.start()
-        try:
-            host = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
-            yield f"http://{host}:{listener.getsockname()[1]}/"
-        finally:
-            logging.getLogger(
-                "uvicorn.error"
-            ).disabled = True  # it reports each stream that it cuts
-            server.should_exit = True
-            thread.join()
+    thread.start()
+    try:
+        yield
+    finally:
+        logging.getLogger("uvicorn.error").disabled = True  # it reports each stream that it cuts
+        server.should_exit = True
+        thread.join()

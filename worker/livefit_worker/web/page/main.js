@@ -33,7 +33,7 @@ function receive(update) {
   showStatus(update.status);
   if (!update.view) return;
   view = update.view;
-  key = view.model?.key ?? key;
+  if (view.model) key = view.model.key;
   history = [...(view.is_first ? [] : history), ...view.history];
   if (history.length > MAX_POINTS) history = history.filter((_, i) => i % 2 || !i);
   showModel();
@@ -77,6 +77,9 @@ function choose(chosen) {
 
 function showModel() {
   const { model } = view;
+  $("empty").textContent = key == null || $("picker").hidden
+    ? "Nothing has been learnt yet. The model appears with its first row."
+    : `No model has the key “${key}” yet.`;
   $("empty").hidden = Boolean(model);
   $("model").hidden = !model;
   if (!model) return;
