@@ -1,4 +1,4 @@
-"""Taking a port. It comes before all else, so that a taken one stops a command with no harm done."""
+"""Taking a port, before all else, so that a taken one stops a command with no harm done."""
 
 import socket
 
