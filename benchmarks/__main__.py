@@ -2,9 +2,10 @@
 
 import sys
 
-from benchmarks import library, options, replay, streaming
+from benchmarks import dashboard, library, options, replay, streaming
 
-BENCHMARKS = {"library": library, "options": options, "replay": replay, "streaming": streaming}
+MODULES = library, options, replay, streaming, dashboard
+BENCHMARKS = {module.__name__.removeprefix("benchmarks."): module for module in MODULES}
 
 print("| Work | livefit, records/s | Peer, records/s | Ratio (range) |\n|---|---:|---:|---|")
 for name in sys.argv[1:] or BENCHMARKS:

@@ -30,10 +30,14 @@ def rate(records: int, work: Callable[[], object]) -> float:
     return records / (time.perf_counter() - started)
 
 
+def _figure(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.1f}"
+
+
 def compare(title: str, ours: Trial, peer: Trial, rounds: int = 5) -> None:
     """Take turns after a warm-up, so that a change in the machine's pace hits both alike."""
     pairs = [(ours(), peer()) for _ in range(rounds + 1)][1:]
     ratios = [a / b for a, b in pairs]
     our_rate, peer_rate = map(statistics.median, zip(*pairs, strict=True))
     ratio = f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
-    print(f"| {title} | {our_rate:,.0f} | {peer_rate:,.0f} | {ratio} |", flush=True)
+    print(f"| {title} | {_figure(our_rate)} | {_figure(peer_rate)} | {ratio} |", flush=True)

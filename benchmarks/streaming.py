@@ -74,8 +74,5 @@ def run() -> None:
     with local_kafka() as kafka, connect(kafka.brokers) as cluster:
         clean = partial(worker, cluster, "clean", RECORDS, fill(cluster, "clean", RECORDS))
         compare(f"Kafka, {RECORDS:,} records", clean, partial(usual_loop, cluster, "clean"), 3)
-        closed, watched, stalled = (partial(clean, browser=name) for name in BROWSERS)
-        compare("Kafka, dashboard open, against none", watched, clean, 5)
-        compare("Kafka, browser stalled, against no browser", stalled, closed, 3)
         dirty = partial(worker, cluster, "dirty", RECORDS, fill(cluster, "dirty", RECORDS, 100))
         compare("Kafka, 1% bad messages, against our clean rate", dirty, clean, 3)

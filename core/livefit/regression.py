@@ -168,17 +168,18 @@ class Regression:
         if any(len(columns[field]) != count for field in self._needed & columns.keys()):
             raise LivefitError("the columns differ in length")
         models, faults = self._models, Faults()
-        values, texts = models.design.inputs.read(columns, count, faults, learn)
         # A bad row in a later chunk undoes the earlier ones. Chunks are at least as large as the
         # window, so that the copy this needs never costs more than the rows do.
         size = max(CHUNK_ROWS, len(models.store.shards.windows))
         before = self.to_bytes() if learn and count > size else None
         undo, results = models.checkpoint(self._slot[0]), models.new_results(count)
         for start in range(0, count, size):
-            chunk = np.ascontiguousarray(values[:, start : start + size])
-            slots = np.repeat(self._slot, chunk.shape[1])
-            z, found = models.expand(chunk, texts, slots, {}, learn)
-            if faults := {start + row: reason for row, reason in found.items()} | faults:
+            end = min(start + size, count)
+            chunk = {field: columns[field][start:end] for field in self._needed & columns.keys()}
+            values, texts = models.design.inputs.read(chunk, end - start, faults, learn)
+            slots = np.repeat(self._slot, end - start)
+            z, found = models.expand(values, texts, slots, {}, learn)
+            if faults := {start + row: reason for row, reason in (found | faults).items()}:
                 break
             models.predict_learn(z, slots, results, start, learn)
         if faults or not learn:
@@ -198,6 +199,8 @@ def _columns_of(frame: Frame) -> dict[str, Any]:
     for name, column in (frame.to_dict() if isinstance(frame, pl.DataFrame) else frame).items():
         if isinstance(column, pl.Series) and column.dtype == pl.Struct:
             columns |= {f"{name}.{n}": c for n, c in _columns_of(column.struct.unnest()).items()}
-        else:
-            columns[str(name)] = column
+        elif isinstance(column, pl.Series) and column.dtype == pl.Float64:
+            columns[name] = column.to_numpy()  # far quicker to slice
+        else:  # pandas would slice some indexes by label
+            columns[str(name)] = getattr(column, "array", column)
     return columns

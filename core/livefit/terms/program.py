@@ -81,6 +81,12 @@ def _evaluate_row(program: np.ndarray, values: Floats, i: int, out: Floats, stac
     missing = unseen = False
     for index in range(len(program)):
         step = program[index]
+        if step.code == _INPUT and step.column and not (depth or offset or missing or unseen):
+            # The usual term, a bare field of ordinary size, needs none of what follows.
+            value = values[unsigned(step.argument), i]
+            if SMALLEST <= abs(value) <= LARGEST:
+                z[0, unsigned(step.column)], term = value, term + 1
+                continue
         if step.code <= _CONSTANT:
             if depth:
                 dd.store(stack, depth, top)

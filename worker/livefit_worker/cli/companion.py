@@ -8,11 +8,11 @@ import socket
 import threading
 from collections.abc import Iterator
 
-from livefit_worker.cli.main import reporting_errors, set_up_logging
+from livefit_worker.cli.main import load_command, reporting_errors, set_up_logging
 from livefit_worker.settings import DashboardSettings
 from livefit_worker.web.listening import listen
 
-NICENESS = 10
+NICENESS = 19
 EXIT_WAIT_S = 3
 
 
@@ -37,8 +37,7 @@ def _serve(settings: DashboardSettings, listener: socket.socket) -> None:
     os.nice(NICENESS)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     set_up_logging()
-    from livefit_worker.cli.dashboard import watch
-
+    watch = load_command("dashboard").watch
     reporting_errors(lambda: watch(settings, listener, threading.Event(), patient=True))
 
 

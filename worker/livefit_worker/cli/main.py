@@ -54,7 +54,7 @@ def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     return name, vars(commands.choices[name].parse_intermixed_args(arguments[1:]))
 
 
-def _load(command: str) -> ModuleType:
+def load_command(command: str) -> ModuleType:
     """Import a command's module, sparing the collector the libraries' many lasting objects."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
     gc.disable()
@@ -70,7 +70,7 @@ def main(arguments: list[str] | None = None) -> int:
         name, flags = _parse(sys.argv[1:] if arguments is None else arguments)
         known = [command.settings for command in COMMANDS.values()]
         chosen = read_settings(COMMANDS[name].settings, flags, known)
-        _load(name).main(chosen)
+        load_command(name).main(chosen)
 
     set_up_logging()
     return reporting_errors(run)

@@ -12,6 +12,8 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         raise LivefitError(f"cannot listen on {host} port {port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms
+    # Small, so that the server soon notices a stalled browser, and stops working for it.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 32 << 10)
     return listener
 
 
