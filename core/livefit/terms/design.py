@@ -64,15 +64,17 @@ class Design:
     def _admit(self, candidates: np.ndarray, indexes: Floats, texts: list[str]) -> Faults:
         """Take levels in order of arrival, for as long as they fit. Returns the rows refused."""
         levels = [set(texts) for texts in self.layout.levels]
-        verdicts: dict[tuple[float, ...], str | None] = {}
-        faults = {}
-        for row, found in zip(
-            candidates.tolist(), map(tuple, indexes.T[candidates].tolist()), strict=True
-        ):
-            if found not in verdicts:
-                verdicts[found] = self._add(levels, [texts[int(index)] for index in found])
-            if reason := verdicts[found]:
-                faults[row] = reason
+        found, kinds = indexes[:, candidates].astype(int), np.zeros(len(candidates), int)
+        for of_category in found:  # rows with the same levels are of one kind
+            combined = kinds * len(texts) + of_category
+            _, firsts, kinds = np.unique(combined, return_index=True, return_inverse=True)
+        reasons = {
+            kinds[first]: self._add(levels, [texts[index] for index in found[:, first]])
+            for first in np.sort(firsts)
+        }
+        refused = np.isin(kinds, [kind for kind, reason in reasons.items() if reason])
+        rows_and_kinds = zip(candidates[refused].tolist(), kinds[refused].tolist(), strict=True)
+        faults = {row: str(reasons[kind]) for row, kind in rows_and_kinds}
         self.include(list(map(list, levels)))
         return faults
 
