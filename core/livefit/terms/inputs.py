@@ -1,5 +1,6 @@
 """Reading a formula's inputs, the weight and the time from a batch's columns."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from livefit.terms.values import Faults, labels, numbers, without_marks
 WEIGHT, TIME = -2, -1
 """Where these stand in an array of values, after the inputs."""
 
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-20, 1e20
 
 
@@ -83,7 +85,7 @@ class Inputs:
             return self._numbers(field, columns, faults)
         column = columns[field]
         if isinstance(source.of, TimePart):
-            column = pl.Series(self._source(source.of, columns, faults, texts), nan_to_null=True)
+            column = self._source(source.of, columns, faults, texts)
         indexes, found = _distinct(field, column, faults)
         indexes += len(texts)
         texts += found
@@ -100,17 +102,20 @@ class Inputs:
 
 def _distinct(field: str, column: Any, faults: Faults) -> tuple[Floats, list[str]]:
     """Each cell's index among the column's distinct levels, and those levels."""
-    if isinstance(column, pl.Series) and column.dtype.is_numeric():
-        distinct = column.drop_nulls().drop_nans().unique()
-        found = labels(field, distinct, {})
-        indexes = column.replace_strict(distinct, np.arange(len(distinct)), default=None)
+    if isinstance(column, pl.Series) and column.dtype.is_integer() and not column.has_nulls():
+        column = column.to_numpy()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
+        distinct, places = np.unique(column, return_inverse=True)
+        indexes, found = (
+            np.where(np.isnan(column), np.nan, places),
+            list(map(str, distinct.tolist())),
+        )
     else:
         texts = labels(field, column, faults)
-        found = texts.drop_nulls().unique()
-        indexes = texts.cast(pl.Enum(found)).to_physical()
+        found = texts.drop_nulls().unique().to_list()
+        indexes = texts.cast(pl.Enum(found)).to_physical().to_numpy().astype(float)
     # Sources disagree on whether a whole number is 1 or 1.0.
-    levels = found.str.replace(r"^(-?\d+)\.0+$", "$1").to_list()
-    return indexes.to_numpy().astype(float), levels
+    return indexes, [_WHOLE_NUMBER.sub(r"\1", text) for text in found]
 
 
 def _find_fault(wrong: np.ndarray, reason: str, faults: Faults) -> None:
