@@ -1,6 +1,8 @@
 import contextlib
 import io
 import json
+import socket
+import time
 
 import httpx
 import numpy as np
@@ -11,7 +13,7 @@ from pytest import approx
 from livefit.models import Models
 from livefit.options import Options
 from livefit_worker.settings import WebSettings
-from livefit_worker.web import history
+from livefit_worker.web import api, history
 from livefit_worker.web.board import Board
 from livefit_worker.web.dashboard import dashboard
 from livefit_worker.web.listening import address_of, listen
@@ -90,6 +92,24 @@ def test_events_bring_the_whole_history_and_then_what_is_new(board, client):
         second = next(views)
     assert (first["is_first"], [point["learnt"] for point in first["history"]]) == (True, [5])
     assert (second["is_first"], [point["learnt"] for point in second["history"]]) == (False, [10])
+
+
+def test_nothing_is_computed_for_a_stalled_browser(board, client, monkeypatch):
+    monkeypatch.setattr(api, "UPDATE_INTERVAL_S", 0.001)
+    views, view = [], board.view
+    monkeypatch.setattr(board, "view", lambda *asked: views.append(asked) or view(*asked))
+
+    def is_left_alone():
+        before = len(views)
+        for _ in range(30):
+            board.note_change()
+            time.sleep(0.01)
+        return len(views) == before > 10
+
+    with socket.create_connection((client.base_url.host, client.base_url.port)) as stalled:
+        stalled.sendall(b"GET /api/events HTTP/1.1\r\nhost: localhost\r\n\r\n")
+        wait_until(is_left_alone)
+        assert client.get("api/models").status_code == 200
 
 
 def test_history_is_bounded_and_spans_the_whole_past(board):
