@@ -57,9 +57,8 @@ class Models:
         self.learners: list[Learner] = [ExactLearner(self.store), *self._rivals]
         self._publisher_row = 0 if options.learner == "exact" else predictions.SIZE
         self._timer, self.seconds = timer, {learner.name: 0.0 for learner in self.learners}
-        if (
-            self._rivals
-        ):  # learners' times are to be compared, and loading a kernel is no part of them
+        if self._rivals:
+            # Learners' times are compared, and loading a kernel is no part of them.
             self.learners[0].predict_learn(
                 np.empty((0, 2, 0)), np.empty(0, int), self.new_results(0), 0, False
             )
@@ -122,10 +121,8 @@ class Models:
     def what_if(self, key: Key, row: Mapping[str, Any]) -> predictions.Prediction:
         """Predict one row from a key's model, and change nothing."""
         slot, faults, results = self.store.leaders[key], Faults(), self.new_results(1)
-        columns, undo = (
-            {name: [cell] for name, cell in flattened(row).items()},
-            self.checkpoint(slot),
-        )
+        columns = {name: [cell] for name, cell in flattened(row).items()}
+        undo = self.checkpoint(slot)
         values, texts = self.design.inputs.read(columns, 1, faults, learn=False)
         z, found = self.expand(values, texts, np.array([slot]), {}, learn=False)
         undo()
