@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/livefit demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -13,6 +13,7 @@ from benchmarks.harness import SHARED_DATA
 from livefit_worker.broker.jars import MissingToolError
 from livefit_worker.broker.local import QUICK_SETTINGS, local_kafka
 from livefit_worker.cli.main import main
+from tests.support.registry import MockRegistry
 from tests.support.streams import Stream
 
 
@@ -27,20 +28,30 @@ def shared_data():
     return SHARED_DATA
 
 
+def pytest_configure(config):
+    """Tests that run in parallel share one broker."""
+    if config.getoption("numprocesses") and not hasattr(config, "workerinput"):
+        config.add_cleanup((stack := contextlib.ExitStack()).close)
+        with contextlib.suppress(MissingToolError):
+            os.environ["LIVEFIT_TEST_BROKERS"] = real_kafka(stack)
+
+
 @pytest.fixture(scope="session")
 def brokers():
-    """A real Kafka: the one named in the environment, else a container, else a local one."""
     with contextlib.ExitStack() as stack:
-        if address := os.environ.get("LIVEFIT_TEST_BROKERS"):
-            yield address
-        elif docker_runs():
-            yield stack.enter_context(kafka_container()).get_bootstrap_server()
-        else:
-            try:
-                kafka = stack.enter_context(local_kafka())
-            except MissingToolError as error:
-                unavailable(f"no LIVEFIT_TEST_BROKERS, no Docker engine, and {error}")
-            yield kafka.brokers
+        try:
+            yield real_kafka(stack)
+        except MissingToolError as error:
+            unavailable(f"no LIVEFIT_TEST_BROKERS, no Docker engine, and {error}")
+
+
+def real_kafka(stack):
+    """The one named in the environment, else a container, else a local one."""
+    if address := os.environ.get("LIVEFIT_TEST_BROKERS"):
+        return address
+    if docker_runs():
+        return stack.enter_context(kafka_container()).get_bootstrap_server()
+    return stack.enter_context(local_kafka()).brokers
 
 
 def docker_runs():
@@ -68,6 +79,12 @@ def stream(brokers):
     """An input topic of its own, made on first use, and the pipeline of the same name."""
     with contextlib.closing(Stream(brokers, f"test-{uuid.uuid4().hex[:12]}")) as stream:
         yield stream
+
+
+@pytest.fixture
+def registry():
+    with contextlib.closing(MockRegistry()) as registry:
+        yield registry
 
 
 class Finished(NamedTuple):

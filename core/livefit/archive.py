@@ -10,6 +10,7 @@ from livefit.envelope import seal, unseal
 from livefit.errors import LivefitError
 from livefit.learning import saving
 from livefit.learning.expiry import Clock
+from livefit.learning.merging import collapse
 from livefit.learning.store import Key
 from livefit.models import Models
 from livefit.options import Options
@@ -42,8 +43,16 @@ class Archive(NamedTuple):
 
 
 def to_bytes(models: Models) -> bytes:
-    """Of models that one partition or file has fed."""
-    parts = saving.parts_of(models.store, np.fromiter(models.store.slots[0].values(), np.int64))
+    """This makes one shard of each model that has several."""
+    store = models.store
+    slots = np.fromiter(store.leaders.values(), np.int64)
+    for slot in slots[store.shards.desks["next"][slots] != slots].tolist():
+        if models.options.window or models.options.rivals:
+            raise LivefitError(
+                "a model that spans partitions cannot be saved with a window or river"
+            )
+        collapse(store, slot)
+    parts = saving.parts_of(store, slots)
     header = _Header(
         options=Options.of(**models.options.model_dump(include=set(Options.model_fields))),
         clock=models.router.clocks[0],

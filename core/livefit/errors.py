@@ -8,6 +8,10 @@ class LivefitError(ValueError):
     """A mistake in the input or the settings. The message names the cause and the fix."""
 
 
+class Circumstance(str):
+    """A reason to reject a record that rests on more than the records of its own partition."""
+
+
 def no_such_field(name: str, available: Collection[str]) -> str:
     """Say that `name` is missing, and what was probably meant."""
     by_lower_case = {other.lower(): other for other in available}

@@ -16,10 +16,21 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
+Array = TypeVar("Array", bound=np.ndarray)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 unsigned = cast(Callable[[int], int], np.uint64)
 """Marks an index as not negative, which spares a hot loop the test for counting from the end."""
+
+
+def grown(array: Array, length: int) -> Array:
+    """The array, or a copy with at least `length` rows, of which the new are zero."""
+    if length <= len(array):
+        return array
+    # The system hands out zeroed pages only when they are touched, so spare room costs nothing.
+    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return cast(Array, larger)
 
 
 def kernel(function: Function) -> Function:

@@ -1,18 +1,18 @@
 """Many models of one formula: the step from a batch of fields to predictions."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from livefit.errors import LivefitError
+from livefit.errors import Circumstance, LivefitError
 from livefit.jit import Floats, Ints
 from livefit.learners.exact import ExactLearner
 from livefit.learners.protocol import Learner
 from livefit.learning import saving
 from livefit.learning.routing import Router
-from livefit.learning.store import Key, Store
+from livefit.learning.store import UNPLACED, Key, Store
 from livefit.options import Options
 from livefit.reports import comparing, inference, predictions
 from livefit.reports.documents import Fit, Scores
@@ -20,10 +20,17 @@ from livefit.reports.judging import scores_of
 from livefit.reports.notes import notes
 from livefit.terms import lags
 from livefit.terms.design import Design
+from livefit.terms.rows import INCOMPLETE, KIND, WEIGHT
 from livefit.terms.values import Faults, flattened
 
 if TYPE_CHECKING:
     from livefit.learners.rivals import RiverLearner
+
+
+class Alarm(NamedTuple):
+    key: Key
+    drift: float  # the direction in which the actual values run, or 0
+    wild: bool  # whether an earlier row's time turned out wild
 
 
 class Step(NamedTuple):
@@ -32,6 +39,14 @@ class Step(NamedTuple):
     accepted: Ints
     results: Floats  # see livefit.reports.predictions
     faults: Faults
+    learnt: int
+    alarms: list[Alarm]
+    is_repeatable: bool
+    """Whether these rows and their partition's own shards decided it all."""
+
+
+Published = Callable[[Ints, Floats], Floats]
+"""Given some rows and their results, the results that were first published for those rows."""
 
 
 class Models:
@@ -60,7 +75,7 @@ class Models:
         if self._rivals:
             # Learners' times are compared, and loading a kernel is no part of them.
             self.learners[0].predict_learn(
-                np.empty((0, 2, 0)), np.empty(0, int), self.new_results(0), 0, False
+                np.empty((0, 2, 0)), np.empty(0, int), self.new_results(0), 0, False, False
             )
 
     def step(
@@ -74,29 +89,78 @@ class Models:
         """Predict each row that is not among the `faults`, then learn it."""
         faults = dict(faults)
         values, texts = self.design.inputs.read(columns, count, faults)
-        rows, results, done = np.arange(count), self.new_results(count), 0
+        return self.learn(values, texts, faults, keys, partition)
+
+    def fix_terms(
+        self, columns: Mapping[str, Any], faults: Faults, keys: list[Key], partition: int
+    ) -> tuple[Floats, list[str]]:
+        """The values and texts of rows that will be learnt later. This adds to the faults."""
+        values, texts = self.design.inputs.read(columns, len(keys), faults, awaits_label=True)
+        rows = np.delete(np.arange(len(keys)), list(faults))
+        fixed, refused = np.ascontiguousarray(values[:, rows]), Faults()
+        if self._has_lags:
+            wanted = [keys[row] for row in rows.tolist()]
+            slots, refused = self.router.slots(fixed, wanted, partition, np.nan)
+            self._shift_lags(fixed, slots)
+            values[:, rows] = fixed
+        found = self.design.rows(fixed, texts, learn=False)[1] | refused
+        faults |= {int(rows[row]): reason for row, reason in found.items()}
+        return values, texts
+
+    def learn(
+        self,
+        values: Floats,
+        texts: list[str],
+        faults: Faults,
+        keys: list[Key] | None,
+        partition: int,
+        published: Published | None = None,
+    ) -> Step:
+        """The step, from values on. With `published`, they are those of `fix_terms`."""
+        store, count, done = self.store, values.shape[1], 0
+        rows, results = np.arange(count), self.new_results(count)
         if faults:
             rows = np.delete(rows, list(faults))
             values, keys = values[:, rows], keys and [keys[row] for row in rows.tolist()]
+        layout, unplaced, is_alone = store.layout, len(store.slots[UNPLACED]), True
+        alarms = []
         for start, end, tick in self.router.chunks(values, partition):
-            chunk = np.ascontiguousarray(values[:, start:end])
+            chunk, places = np.ascontiguousarray(values[:, start:end]), rows[start:end]
             slots, refused = self.router.slots(chunk, keys and keys[start:end], partition, tick)
-            z, bad = self.expand(chunk, texts, slots, refused)
+            z, bad = self.expand(chunk, texts, slots, refused, has_lags=not published)
             if bad:
-                z, slots = np.delete(z, list(bad), 0), np.delete(slots, list(bad))
-                faults |= {int(rows[start + row]): reason for row, reason in bad.items()}
-            self.predict_learn(z, slots, results, done)
-            done += len(z)
-        accepted = np.delete(np.arange(count), list(faults)) if faults else rows
-        return Step(accepted, results[:, :done], dict(sorted(faults.items())))
+                faults |= {int(places[row]): reason for row, reason in bad.items()}
+                kept = np.delete(np.arange(len(z)), list(bad))
+                z, slots, places = z[kept], slots[kept], places[kept]
+            self.predict_learn(z, slots, results, done, score=not published)
+            found = results[:, done : (done := done + len(z))]
+            if published:
+                self._score_late(z, slots, published(places, found), found)
+                self._publish(found)
+            alarms += self._alarms(slots, found)
+            is_alone = is_alone and store.are_alone(slots)
+        is_alone &= layout is store.layout and unplaced == len(store.slots[UNPLACED])
+        return Step(
+            np.delete(np.arange(count), list(faults)) if faults else rows,
+            results[:, :done],
+            dict(sorted(faults.items())),
+            int(results[predictions.LEARNT, :done].sum()),
+            alarms,
+            is_alone and not any(isinstance(why, Circumstance) for why in faults.values()),
+        )
 
     def expand(
-        self, values: Floats, texts: list[str], slots: Ints, refused: Faults, learn: bool = True
+        self,
+        values: Floats,
+        texts: list[str],
+        slots: Ints,
+        refused: Faults,
+        learn: bool = True,
+        has_lags: bool = True,
     ) -> tuple[Floats, Faults]:
         """From values (`Inputs.read`) to rows. This moves the slots' lag histories on."""
-        if self._has_lags:
-            lags.shift(values, self._lags, slots, self.store.shards.histories)
-            self.store.shards.desks["changed"][slots] = True
+        if self._has_lags and has_lags:
+            self._shift_lags(values, slots)
         if refused:
             values[:, list(refused)] = np.nan
         z, faults = self.design.rows(values, texts, learn)
@@ -104,16 +168,39 @@ class Models:
         return z, faults | refused
 
     def predict_learn(
-        self, z: Floats, slots: Ints, results: Floats, first: int = 0, learn: bool = True
+        self,
+        z: Floats,
+        slots: Ints,
+        results: Floats,
+        first: int = 0,
+        learn: bool = True,
+        score: bool = True,
     ) -> None:
         for learner in self.learners:
             started = self._timer()
-            learner.predict_learn(z, slots, results, first, learn)
+            learner.predict_learn(z, slots, results, first, learn, score)
             self.seconds[learner.name] += self._timer() - started
+        if score:
+            self._publish(results[:, first : first + len(z)])
+
+    def _publish(self, results: Floats) -> None:
         if self._publisher_row:
-            predictions.publish_other(
-                results[:, first : first + len(z)], self._publisher_row, self.options.min_rows
-            )
+            predictions.publish_other(results, self._publisher_row, self.options.min_rows)
+
+    def _shift_lags(self, values: Floats, slots: Ints) -> None:
+        lags.shift(values, self._lags, slots, self.store.shards.histories)
+        self.store.shards.desks["changed"][slots] = True
+
+    def _score_late(self, z: Floats, slots: Ints, published: Floats, results: Floats) -> None:
+        counts = (z[:, *WEIGHT] > 0) & (z[:, *KIND] != INCOMPLETE)
+        actuals = np.where(counts, results[predictions.ACTUAL], np.nan)
+        for learner in self.learners:
+            learner.score_late(slots, actuals, published, results)
+
+    def _alarms(self, slots: Ints, results: Floats) -> list[Alarm]:
+        drifts, wilds = results[predictions.ALARM], results[predictions.WILD]
+        rows = np.flatnonzero((drifts != 0) | (wilds != 0)).tolist()
+        return [Alarm(self.store.keys[slots[row]], drifts[row], wilds[row] != 0) for row in rows]
 
     def new_results(self, count: int) -> Floats:
         return np.empty((predictions.SIZE + len(self.learners) - 1, count))
@@ -177,9 +264,15 @@ class Models:
         }
         return {name: scores_of(found) for name, found in books.items()}
 
-    def take_changes(self, partition: int) -> saving.Changes:
-        """The saved parts that have changed since the last call."""
-        return self.router.removals.pop(partition, {}) | saving.take_changes(self.store, partition)
+    def take_changes(self, partition: int) -> Iterator[saving.Changes]:
+        """The saved parts that have changed since the last call, in the order to store them."""
+        if removals := self.router.removals.pop(partition, None):
+            yield removals
+        yield from saving.take_changes(self.store, partition)
+
+    def parts(self, partition: int) -> Iterator[saving.Parts]:
+        groups = saving.in_groups(self.store.slots_in(partition))
+        return (saving.parts_of(self.store, slots) for slots in groups)
 
     def load(self, parts: saving.Parts, partition: int = 0) -> None:
         saving.load(self.store, self.design, parts, partition)

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from livefit.errors import LivefitError, no_such_field
-from livefit.span import Span, SpanOption
+from livefit.span import Span, SpanOption, require_time
 from livefit.terms.parser import parse
 
 MAX_WINDOW_ROWS = 10_000_000
@@ -86,19 +86,14 @@ class Options(BaseModel):
             raise ValueError(f"should be a whole number of rows, up to {MAX_WINDOW_ROWS:,}")
         return window
 
-    @field_validator("expire_keys")
-    @classmethod
-    def _a_time(cls, span: Span | None) -> Span | None:
-        if span and not span.is_time:
-            raise ValueError("should be a time, such as 2h or 7d")
-        return span
+    _a_time = field_validator("expire_keys")(require_time)
 
     @field_validator("valid", mode="before")
     @classmethod
     def _ranges(cls, given: Any) -> Any:
         ranges = given
         if not isinstance(given, dict):
-            ranges = {field: text.split("..") for field, text in _assignments(given)}
+            ranges = {field: text.split("..") for field, text in assignments(given)}
         try:
             ranges = {
                 field: (_bound(low, -math.inf), _bound(high, math.inf))
@@ -114,7 +109,7 @@ class Options(BaseModel):
     @classmethod
     def _marks(cls, given: Any) -> dict[str, list[str]]:
         marks: dict[str, list[str]] = {}
-        for field, values in given.items() if isinstance(given, dict) else _assignments(given):
+        for field, values in given.items() if isinstance(given, dict) else assignments(given):
             values = values if isinstance(values, list | tuple) else str(values).split(",")
             marks.setdefault(field, []).extend(map(str, values))
         return marks
@@ -131,7 +126,7 @@ class Options(BaseModel):
     @field_validator("river", mode="wrap")
     @classmethod
     def _river_settings(cls, given: Any, validate: Any) -> Any:
-        settings = validate(given if isinstance(given, dict) else dict(_assignments(given)))
+        settings = validate(given if isinstance(given, dict) else dict(assignments(given)))
         if 0 in (settings.get("alpha"), settings.get("beta")) or settings.get("smoothing", 0) >= 1:
             raise ValueError("should have alpha and beta above 0, and smoothing below 1")
         return settings
@@ -211,10 +206,12 @@ def explain(error: ValidationError, spell: Any = str) -> str:
     wanted = [
         re.sub("^(Input|Value error,) ", "", p["msg"]) for p in problems if p["loc"][0] == name
     ]
-    return f"{spell(name)} {problem['input']!r}: {', or '.join(wanted)}"
+    is_secret = any(word in str(name) for word in ("password", "token", "auth"))
+    given = "" if is_secret else f" {problem['input']!r}"
+    return f"{spell(name)}{given}: {', or '.join(wanted)}"
 
 
-def _assignments(given: Any) -> list[tuple[str, str]]:
+def assignments(given: Any) -> list[tuple[str, str]]:
     """From "field=text", several of them in a list, or several parted by semicolons."""
     items = given if isinstance(given, list | tuple) else str(given).split(";")
     parts = (str(item).rpartition("=") for item in items)

@@ -30,4 +30,10 @@ class Span(NamedTuple):
         return f"{self.size / _SECONDS[unit]:.9f}".rstrip("0").rstrip(".") + unit
 
 
+def require_time(span: Span | None) -> Span | None:
+    if span and not span.is_time:
+        raise ValueError("should be a time, such as 2h or 7d")
+    return span
+
+
 SpanOption = Annotated[Span, PlainValidator(Span.parse), PlainSerializer(str)]

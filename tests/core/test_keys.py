@@ -13,6 +13,10 @@ from livefit.options import Options
 from livefit.reports.predictions import PREDICTION, N
 
 
+def changes_of(models):
+    return {place: data for some in models.take_changes(0) for place, data in some.items()}
+
+
 def step(models, keys, partition=0, **columns):
     frame = {"x": np.arange(len(keys)), "y": np.ones(len(keys))} | columns
     return models.step(frame, len(keys), {}, list(keys), partition)
@@ -42,12 +46,12 @@ def test_idle_keys_expire_and_free_their_place():
     models = Models(Options(formula="y ~ x", time="t", expire_keys="100s", max_keys=2))
     step(models, "a" + "b" * 99, t=np.arange(100))
     assert models.keys() == ["a", "b"]
-    models.take_changes(0)
+    changes_of(models)
     step(models, "b" * 20, t=[1e9, *range(100, 119)])
     assert models.keys() == ["a", "b"]
     result = step(models, "b" * 10 + "c", t=np.arange(150, 161))
     assert (models.keys(), result.faults, result.results[N, -1]) == (["b", "c"], {}, 0)
-    assert models.take_changes(0)["a", HEAD] is None
+    assert changes_of(models)["a", HEAD] is None
 
 
 @pytest.mark.parametrize(
@@ -73,7 +77,7 @@ def test_restoring_from_changes_alone_changes_no_bit(options, seed):
         [0, *sorted(random.integers(rows, size=60).tolist()), rows]
     ):
         results.append(models.step(frame[start:end], end - start, {}, keys[start:end]).results)
-        topic = {place: data for place, data in (topic | models.take_changes(0)).items() if data}
+        topic = {place: data for place, data in (topic | changes_of(models)).items() if data}
         if random.random() < 0.3:
             clocks, models = models.router.clocks, Models(options)
             models.load(topic)

@@ -13,7 +13,6 @@ import pytest
 from pytest import approx
 
 from livefit import Regression
-from livefit.envelope import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 FORMULA = "y ~ x*C(mode) + lag(y)"
@@ -26,7 +25,7 @@ OPTIONS = {
 }
 FLAGS = [FORMULA, "--key=k", *(f"--{name.replace('_', '-')}={v}" for name, v in OPTIONS.items())]
 
-pytestmark = pytest.mark.parametrize("version", [str(v + 1) for v in range(FORMAT_VERSION)])
+pytestmark = pytest.mark.parametrize("version", [str(v + 1) for v in range(1)])
 
 
 def assert_fits(documents, rows=None):

@@ -8,7 +8,7 @@ from livefit_worker.cli.main import main
 from livefit_worker.kafka import internals, state
 
 STEPS = [
-    "before snapshot",
+    "before progress_record",
     "before send_offsets",
     "before commit_transaction",
     "after commit_transaction",
@@ -36,7 +36,7 @@ def watch(module, name, passed):
 
 if __name__ == "__main__":
     passed = set()
-    watch(state, "snapshot", passed)
+    watch(state, "progress_record", passed)
     watch(internals, "send_offsets", passed)
     watch(internals, "commit_transaction", passed)
     sys.exit(main())

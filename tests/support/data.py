@@ -31,3 +31,21 @@ def sensors(rows=600, keys="abc"):
             "y": pl.Series(1 + 2 * x + noise).scatter(range(0, rows, 11), None),
         }
     )
+
+
+def trips(rows):
+    """Rows whose targets are `known` up to 30 s after their times, and for a tenth never."""
+    random = np.random.default_rng(1)
+    x, noise = random.normal(size=(2, rows))
+    times = 1_700_000_000.0 + np.arange(rows)
+    return pl.DataFrame(
+        {
+            "id": [f"trip-{i}" for i in range(rows)],
+            "k": random.choice(["a", "b"], rows),
+            "zone": random.choice(["north", "south", "west"], rows),
+            "t": times,
+            "known": times + random.uniform(0.1, 30, rows),
+            "x": x,
+            "y": pl.Series(np.exp(1 + x + noise / 4)).scatter(range(3, rows, 10), None),
+        }
+    )

@@ -11,7 +11,7 @@ import confluent_kafka as ck
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from livefit_worker.kafka import worker
-from livefit_worker.settings import RunSettings
+from livefit_worker.settings.commands import RunSettings
 
 FAILOVER_S = 2
 
@@ -50,12 +50,16 @@ class Stream:
         producer.list_topics(self.topic)
         return producer
 
-    def send(self, messages, producer=None, **fields):
+    @staticmethod
+    def encoded(message):
         """Dictionaries go as JSON; bytes and None go as they are."""
+        return json.dumps(message) if isinstance(message, dict) else message
+
+    def send(self, messages, producer=None, **fields):
         producer = self.producer() if producer is None else producer
         errors = []
         for message in messages:
-            value = json.dumps(message) if isinstance(message, dict) else message
+            value = self.encoded(message)
             producer.produce(self.topic, value, on_delivery=lambda e, _: errors.append(e), **fields)
         assert producer.flush(30) == 0
         assert not any(errors)

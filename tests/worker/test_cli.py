@@ -32,7 +32,7 @@ def test_a_misspelt_option_in_the_config_file(livefit, tmp_path):
         (["run", "y ~ x", "--brokers", "b"], "--topic is required"),
         (["run", "y ~ x", "--brokers", "b", "--topic", "a b"], "--topic 'a b'"),
         (["run", "y ~ x", "--brokers", "b", "--topic", "t", "--from", "soon"], "--from 'soon'"),
-        (["replay", "data.csv", "y ~ x", "--key", "@key"], "part of a Kafka message"),
+        (["replay", __file__, "y ~ x", "--key", "@key"], "part of a Kafka message"),
     ],
 )
 def test_mistakes_are_one_line(livefit, arguments, message):

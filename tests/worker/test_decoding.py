@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from livefit_worker.decoding import decoder
-from livefit_worker.decoding.decoder import JsonDecoder
+from livefit_worker.decoding.decoder import Decoder
 from livefit_worker.pipeline import Pipeline
-from livefit_worker.settings import ModelSettings
+from livefit_worker.settings.model import ModelSettings
 from livefit_worker.spans import Spans
 
 
 def step(messages, **options):
     model = ModelSettings(formula="y ~ x", **options)
-    return Pipeline(model).step(JsonDecoder(model).decode(Spans.of(messages)))
+    return Pipeline(model).step(Decoder(model.fields).decode(Spans.of(messages)))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_field_can_be_both_feature_and_id():
 
 
 def decode(messages):
-    return JsonDecoder(ModelSettings(formula="y ~ x + n.x", id="k")).decode(Spans.of(messages))
+    return Decoder(ModelSettings(formula="y ~ x + n.x", id="k").fields).decode(Spans.of(messages))
 
 
 def test_every_number_is_the_float_that_python_reads():
@@ -95,12 +95,12 @@ PLAIN = [
     b' { "k" : 7 , "n" : [ 1, {"x": 9, "e": {}}, [], null, "\\u00e9\\n" ] ,\n"x":true, "y":null } ',
     b'{"y":0.25,"x":1,"x":false,"k":null,"xx":-0.0}',
     b'{"m":{"x":3,"n":{"x":4}},"n":{"n":{"x":1},"x":2,"y":5},"x":7}',
-    b"{}",
+    b'{"y":1,"e":{}}',
 ]
 
 
 def test_plain_messages_need_no_python(monkeypatch):
-    monkeypatch.delattr(JsonDecoder, "_read")
+    monkeypatch.delattr(Decoder, "_read")
     assert decode(PLAIN).columns["k"].to_list() == ["aé", "7", None, None, None]
     assert [decode(PLAIN).columns[field][3] for field in ("n.x", "x")] == [2, 7]
 

@@ -1,29 +1,41 @@
-"""Overlapping the writing of one batch with the learning of the next."""
+"""Overlapping the writing of earlier batches with the learning of the next."""
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import ParamSpec
 
 Arguments = ParamSpec("Arguments")
 
+MAX_QUEUED_TASKS = 8
+
 
 class Background:
-    """Runs one task at a time on a second thread. No task starts after one that failed."""
+    """Runs tasks in order on a second thread. No task starts after one that failed."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1)
-        self._last: Future[object] | None = None
+        self._queued: deque[Future[None]] = deque()
+        self._last: Future[None] | None = None
 
     def start(
         self, task: Callable[Arguments, object], *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> None:
-        self.wait()
-        self._last = self._thread.submit(task, *args, **kwargs)
+    ) -> Future[None]:
+        def run(previous: Future[None] | None) -> None:
+            if previous:
+                previous.result()
+            task(*args, **kwargs)
 
-    def wait(self) -> None:
-        """Raises what the last task raised."""
-        if self._last:
-            self._last.result()
+        self.wait(leave=MAX_QUEUED_TASKS - 1)
+        self._last = self._thread.submit(run, self._last)
+        self._queued.append(self._last)
+        return self._last
 
-    def close(self) -> None:
-        self._thread.shutdown()
+    def wait(self, leave: int = 0) -> None:
+        """Until no more than so many tasks are unfinished. Raises what any task has raised."""
+        while len(self._queued) > leave or (self._queued and self._queued[0].done()):
+            self._queued[0].result()
+            self._queued.popleft()
+
+    def close(self, finish: bool = True) -> None:
+        self._thread.shutdown(cancel_futures=not finish)

@@ -4,22 +4,45 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from livefit.jit import Ints
 from livefit.terms.values import Faults
+from livefit_worker.records import taken
+
+Origins = dict[str, Ints]
+"""Where records came from: their `row`, or their `partition` and `offset`."""
 
 
 @dataclass
 class Batch:
-    """Consecutive input records, a column for each field that the model reads."""
+    """Input records, a column for each field that the model reads."""
 
     count: int
-    columns: dict[str, Any]  # polars series, numpy arrays or lists, with a cell for every record
-    faults: Faults  # the records that could not be read; their cells are null
+    columns: dict[str, Any]  # polars series or numpy arrays, with a cell for every record
+    faults: Faults  # the records that could not be read
     original: Callable[[int], bytes]  # a record as it came
+    origins: Origins | None = None  # a file's rows are numbered once they are read
+    message_key: Callable[[int], bytes | None] = lambda index: None
 
-    def slice(self, start: int, end: int) -> "Batch":
+    def __len__(self) -> int:
+        return self.count
+
+    def take(self, indexes: Ints) -> "Batch":
         return Batch(
-            end - start,
-            {field: column[start:end] for field, column in self.columns.items()},
-            {index - start: why for index, why in self.faults.items() if start <= index < end},
-            lambda index: self.original(start + index),
+            len(indexes),
+            {field: column[indexes] for field, column in self.columns.items()},
+            taken(self.faults, indexes),
+            lambda index: self.original(int(indexes[index])),
+            self.origins and {name: column[indexes] for name, column in self.origins.items()},
+            lambda index: self.message_key(int(indexes[index])),
         )
+
+    def split(self, count: int) -> tuple["Batch", "Batch | None"]:
+        """The first so many, and any others."""
+        if count >= self.count:
+            return self, None
+        return self.take(np.arange(count)), self.take(np.arange(count, self.count))
+
+    def origin(self, index: int) -> dict[str, int]:
+        return {name: int(column[index]) for name, column in (self.origins or {}).items()}

@@ -1,10 +1,16 @@
 """The schemas of what livefit publishes, beside the model document (`Fit`)."""
 
 import base64
+import json
 import sys
-from typing import Any, Literal
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
+
+from livefit_worker.batch import Batch
+
+WAITING_BYTES = 10_000
+"""So much of a label is kept while it waits for its row."""
 
 
 class Origin(BaseModel):
@@ -37,6 +43,8 @@ class PredictionMessage(Origin):
 
 class Reject(Origin):
     topic: str | None = None
+    file: str | None = None
+    """Only for a label from a second file."""
     reason: str
     original: str
     encoding: Literal["utf-8", "base64"]
@@ -44,26 +52,50 @@ class Reject(Origin):
     """Of the whole record, in bytes. `original` is a prefix when `truncated`."""
     truncated: bool
 
-    @classmethod
-    def encode(
-        cls, record: bytes, reason: str, origin: dict[str, Any], max_bytes: int = sys.maxsize
-    ) -> bytes:
-        """As JSON, with as much of the record as fits."""
-        kept = record[:max_bytes]
-        while True:
-            try:
-                text = {"original": kept.decode(), "encoding": "utf-8"}
-            except UnicodeError:
-                text = {"original": base64.b64encode(kept).decode(), "encoding": "base64"}
-            size = {"size": len(record), "truncated": len(kept) < len(record)}
-            reject = cls.model_validate({"reason": reason, **text, **size, **origin})
-            encoded = reject.model_dump_json(exclude_none=True).encode()
-            if len(encoded) <= max_bytes or not kept:
-                return encoded
-            kept = kept[: len(kept) // 2]
-
     @property
     def original_bytes(self) -> bytes:
         return (
             self.original.encode() if self.encoding == "utf-8" else base64.b64decode(self.original)
         )
+
+
+class Receipt(NamedTuple):
+    """All that it takes to reject a record, now or later."""
+
+    origin: dict[str, int]
+    key: bytes | None
+    record: bytes
+    size: int
+
+    @classmethod
+    def of(cls, batch: Batch, index: int) -> Self:
+        record = batch.original(index)
+        return cls(batch.origin(index), batch.message_key(index), record, len(record))
+
+    @classmethod
+    def pack(cls, batch: Batch, index: int) -> bytes:
+        origin, key, record, size = cls.of(batch, index)
+        key = key and key[:WAITING_BYTES]
+        head = json.dumps([origin, None if key is None else len(key), size]).encode()
+        return b"".join([head, b"\n", key or b"", record[:WAITING_BYTES]])
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        head, _, rest = data.partition(b"\n")
+        origin, key_size, size = json.loads(head)
+        return cls(origin, None if key_size is None else rest[:key_size], rest[key_size:], size)
+
+    def reject(self, reason: str, source: dict[str, str], max_bytes: int = sys.maxsize) -> bytes:
+        """A `Reject` as JSON, with as much of the record as fits."""
+        kept = self.record[:max_bytes]
+        while True:
+            try:
+                text = {"original": kept.decode(), "encoding": "utf-8"}
+            except UnicodeError:
+                text = {"original": base64.b64encode(kept).decode(), "encoding": "base64"}
+            size = {"size": self.size, "truncated": len(kept) < self.size}
+            fields = {"reason": str(reason), **text, **size, **self.origin, **source}
+            encoded = Reject.model_validate(fields).model_dump_json(exclude_none=True).encode()
+            if len(encoded) <= max_bytes or not kept:
+                return encoded
+            kept = kept[: len(kept) // 2]

@@ -30,6 +30,13 @@ class Spans(NamedTuple):
         starts = np.concatenate([[0], ends + 1])[:-1]
         return cls(data, starts, ends - starts)
 
+    @classmethod
+    def of_arrow(cls, column: pyarrow.Array | pyarrow.ChunkedArray) -> Self:
+        array = pyarrow.table([column], ["_"])[0].cast(pyarrow.large_binary()).combine_chunks()
+        _, ends, data = array.buffers()
+        ends = np.frombuffer(ends, np.int64)[array.offset :][: len(array) + 1]
+        return cls(bytes(data), ends[:-1].copy(), np.where(array.is_null(), NULL, np.diff(ends)))
+
     @property
     def array(self) -> Bytes:
         return np.frombuffer(self.data, np.uint8)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from livefit.joining.join import Settled
 from livefit.reports.tables import counted, printable
 from livefit_worker.pipeline import Outcome
 
@@ -9,8 +10,9 @@ EXAMPLES_PER_REASON = 5
 
 
 class Tally:
-    def __init__(self) -> None:
-        self.read = self.learnt = self._incomplete = self._unlabelled = 0
+    def __init__(self, is_joined: bool = False) -> None:
+        self._is_joined, self._matched, self._refused = is_joined, 0, Counter[str]()
+        self.read = self.learnt = self._incomplete = self._unlabelled = self._crowded_out = 0
         self.rejected: Counter[str] = Counter()
         self._examples: dict[str, list[int]] = defaultdict(list)
 
@@ -23,7 +25,14 @@ class Tally:
         self.learnt += outcome.learnt
         incomplete = outcome.predictions["status"] == "missing_feature"
         self._incomplete += int(incomplete.sum())
-        self._unlabelled += int((outcome.predictions["actual"].is_null() & ~incomplete).sum())
+        if not self._is_joined:
+            self._unlabelled += int((outcome.predictions["actual"].is_null() & ~incomplete).sum())
+
+    def add_labels(self, settled: Settled) -> None:
+        self._matched += settled.matched
+        self._unlabelled += settled.unlabelled
+        self._crowded_out += settled.crowded_out
+        self._refused.update(reason for _, reason in settled.refused)
 
     @property
     def predicted(self) -> int:
@@ -31,7 +40,7 @@ class Tally:
 
     def counts(self) -> str:
         others = {
-            "without a target": self._unlabelled,
+            "never labelled" if self._is_joined else "without a target": self._unlabelled,
             "missing a feature": self._incomplete,
             "rejected": self.rejected.total(),
         }
@@ -44,10 +53,16 @@ class Tally:
         for reason, count in self.rejected.most_common():
             rows = ", ".join([*map(str, self._examples[reason]), "..."][:count])
             lines.append(f"{count:,} rejected: {printable(reason)} (row{'s' * (count > 1)} {rows})")
+        if self._is_joined:
+            labels = counted(self._matched + self._refused.total(), "label")
+            lines.append(f"{labels}: {self._matched:,} matched")
+        lines += [f"{n:,} rejected: {printable(why)}" for why, n in self._refused.most_common()]
+        if self._crowded_out:
+            lines.append(f"{counted(self._crowded_out, 'row')} could not wait: raise --max-pending")
         return lines
 
     def why_nothing_was_learnt(self) -> str:
         if not self.read:
             return "there are no rows"
-        commonest = [reason for reason, _ in self.rejected.most_common(1)]
+        commonest = [reason for reason, _ in (self.rejected + self._refused).most_common(1)]
         return "; mostly because ".join([self.counts(), *commonest])

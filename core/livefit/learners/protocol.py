@@ -11,10 +11,13 @@ class Learner(Protocol):
     name: str
 
     def predict_learn(
-        self, z: Floats, slots: Ints, results: Floats, first: int, learn: bool
+        self, z: Floats, slots: Ints, results: Floats, first: int, learn: bool, score: bool
     ) -> None:
         """Predict each row from the slot's earlier rows and then, if `learn`, learn it.
 
         The rows are those of `livefit.terms.rows`. Each has a column of `results`, from `first` on
-        (`livefit.reports.predictions`).
+        (`livefit.reports.predictions`). Without `score`, that is left for `score_late`.
         """
+
+    def score_late(self, slots: Ints, actuals: Floats, published: Floats, results: Floats) -> None:
+        """Score the results that were published earlier, for the rows whose actual is not NaN."""

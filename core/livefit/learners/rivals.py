@@ -23,7 +23,7 @@ class Rival:
         self.model = MODELS[name](cast(dict[str, float], options.river), intercept)
         self.books = np.zeros(1, BOOK)
         self.features: list[str] = []  # those it has learnt; a level joins when it first comes
-        self.has_failed = False
+        self.has_learnt = self.has_failed = False
 
     def to_bytes(self) -> bytes:
         state = {
@@ -36,7 +36,7 @@ class Rival:
     def restore(self, data: bytes) -> None:
         state = json.loads(data)
         self.books, self.features = np.array(state["book"], "<f8").view(BOOK), state["features"]
-        self.has_failed = state["model"] is None
+        self.has_learnt, self.has_failed = bool(self.books["targets"][0]), state["model"] is None
         if not self.has_failed:
             self.model.restore(state["model"])
 
@@ -68,7 +68,7 @@ class RiverLearner:
         return cast(Rival, attached[self.name])
 
     def predict_learn(
-        self, z: Floats, slots: Ints, results: Floats, first: int, learn: bool
+        self, z: Floats, slots: Ints, results: Floats, first: int, learn: bool, score: bool
     ) -> None:
         layout, results = self._store.layout, results[:, first : first + len(z)]
         names = layout.names[1:-1]
@@ -83,14 +83,22 @@ class RiverLearner:
                 *(c[complete].tolist() for c in columns), strict=True
             ):
                 rival, row = self.rival(slot), dict(zip(names, values, strict=True))
+                has_learnt = rival.has_learnt
+                rival.has_learnt |= bool(weight)
                 if weight and len(rival.features) < len(names):
                     met = (
                         n for n, level in zip(names, is_level, strict=True) if row[n] or not level
                     )
                     rival.features = list(dict.fromkeys([*rival.features, *met]))
                 prediction = rival.predict_learn({n: row[n] for n in rival.features}, y, weight)
-                predictions.append(prediction if rival.books["targets"][0] else math.nan)
-                if weight:
+                predictions.append(prediction if has_learnt else math.nan)
+                if weight and score:
                     scores.score_other(rival.books, y, prediction, status == out.OK)
         results[self._result] = np.nan
         results[self._result, complete] = predictions
+
+    def score_late(self, slots: Ints, actuals: Floats, published: Floats, results: Floats) -> None:
+        columns = slots, actuals, published[self._result], published[out.STATUS] == out.OK
+        labelled = ~np.isnan(actuals)
+        for slot, *figures in zip(*(c[labelled].tolist() for c in columns), strict=True):
+            scores.score_other(self.rival(slot).books, *figures)

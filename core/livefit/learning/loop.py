@@ -9,7 +9,7 @@ from livefit.algebra import factor as factors
 from livefit.algebra.student import quantile
 from livefit.algebra.sums import add_row, shrink
 from livefit.jit import Floats, Ints, inner_kernel, lean_kernel, pinned
-from livefit.learning import decay, drift, jumps, scores, window
+from livefit.learning import decay, jumps, scores, window
 from livefit.learning.rules import Rules
 from livefit.learning.shards import Shards
 from livefit.learning.totals import Workspace, rederive
@@ -26,6 +26,7 @@ def predict_learn(
     slots: Ints,
     batch: Floats,
     learn: bool,
+    score: bool,
     results: Floats,
     first: int,
 ) -> None:
@@ -57,11 +58,13 @@ def predict_learn(
             and (rules.ridge == 0 or math.isinf(rules.half_life))
         ):
             aged = decay.weight_at(rules, clock, leader.whole.landmark)
-        followed = _predict(shards, rules, slot, z, aged * z[rows.WEIGHT], labelled, result, work)
+        followed = _predict(shards, rules, slot, z, aged * z[rows.WEIGHT], result, work)
         if not labelled:
             continue
 
-        shards.desks[slot].changed = True
+        if score:
+            result[out.ALARM] = scores.judge(book, rows.target_of(z), result)
+        shards.desks[slot].changed = shards.desks[slot].unpublished = True
         before = book.own.learnt
         held, wild = shards.held[slot], book.wild
         confirmed = book.holding and jumps.settle(book, leader.whole, held, z)
@@ -82,13 +85,12 @@ def _predict(
     slot: int,
     z: Floats,
     weight: float,
-    labelled: bool,
     result: Floats,
     work: Workspace,
 ) -> bool:
     """Also rotates the row in, at this weight. Says whether the factor followed it well."""
     first = shards.desks[slot].leader
-    book, leader, factor = shards.books[slot], shards.books[first], shards.factors[first]
+    leader, factor = shards.books[first], shards.factors[first]
     model, actual = leader.whole, rows.target_of(z)
     residual_sum, has_errors = factors.residual_sum(factor, rules.width)
     prediction, leverage, rank, determined = factors.sweep(
@@ -100,7 +102,7 @@ def _predict(
     if has_rows:
         result[out.PREDICTION] = prediction
 
-    margin, dof = math.nan, decay.effective_rows(model) - rank
+    dof = decay.effective_rows(model) - rank
     if is_ok and dof >= 1:
         # As if the decay weights were scaled to add up to the effective number of rows.
         noise = model.mass / (model.mass2 * z[rows.WEIGHT])
@@ -109,13 +111,8 @@ def _predict(
             margin = quantile(rules.series, dof) * deviation
             result[out.LOWER], result[out.UPPER] = prediction - margin, prediction + margin
             if has_errors:
+                result[out.DEVIATION] = deviation
                 result[out.Z_SCORE] = (actual - prediction) / deviation
-    if labelled:
-        if is_ok:
-            scores.score(book, actual, actual - prediction, margin)
-        if math.isfinite(result[out.Z_SCORE]):
-            result[out.ALARM] = drift.watch(book.drift, result[out.Z_SCORE])
-        scores.note_target(book, actual)
     return determined and weight * leverage < factors.MAX_CANCELLATION
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from livefit.errors import Circumstance
 from livefit.jit import Floats, Ints
 from livefit.learning import expiry, saving
 from livefit.learning.store import NOBODY, UNPLACED, Key, Store
@@ -85,9 +86,9 @@ class Router:
             if not needs_shard:
                 slots[row] = leader
             elif leader == NOBODY and len(store.leaders) >= limit:
-                faults[row] = f"there are {limit:,} models already: raise --max-keys"
+                faults[row] = Circumstance(f"there are {limit:,} models already: raise --max-keys")
             elif self._order_dependence and leader != NOBODY and self._is_split(leader, partition):
-                faults[row] = (
+                faults[row] = Circumstance(
                     f"its key came on two partitions, and {self._order_dependence} needs one "
                     "order: were partitions added, or do producers hash keys differently?"
                 )

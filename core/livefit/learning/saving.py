@@ -9,7 +9,7 @@ too, so that predictions resume bit for bit.
 import functools
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -25,6 +25,8 @@ HEAD = -1
 ATTACHED = {"river-sgd": -2, "river-bayes": -3}
 """The parts that hold other learners, as JSON."""
 PAGE_ROWS = 32
+SHARDS_AT_ONCE = 2_000
+"""So that saving and loading need little memory of their own."""
 
 Parts = dict[tuple[Key, int], bytes]
 Changes = dict[tuple[Key, int], bytes | None]
@@ -58,19 +60,29 @@ def parts_of(store: Store, slots: Ints, changed_only: bool = False) -> Parts:
     return parts
 
 
-def take_changes(store: Store, partition: int) -> Changes:
+def shard_bytes(store: Store) -> int:
+    """Of a head."""
+    return sum(array[0].nbytes for array in store.shards[:-2])
+
+
+def in_groups(slots: Ints) -> list[Ints]:
+    return np.split(slots, range(SHARDS_AT_ONCE, len(slots), SHARDS_AT_ONCE)) if len(slots) else []
+
+
+def take_changes(store: Store, partition: int) -> Iterator[Changes]:
     """What has changed in a partition since the last call."""
-    slots, desks, books = store.slots_in(partition), store.shards.desks, store.shards.books
-    slots = slots[desks["changed"][slots] != 0]
-    changes: Changes = {}
-    for slot in slots[desks["saved_end"][slots] > 0].tolist():
-        kept = _pages(books["first"][slot], books["end"][slot])
-        saved = _pages(desks["saved_first"][slot], desks["saved_end"][slot])
-        gone = range(saved.start, min(saved.stop, kept.start)) if kept else saved
-        changes |= {(store.keys[slot], page): None for page in gone}
-    changes |= parts_of(store, slots, changed_only=True)
-    _mark_saved(store, slots)
-    return changes
+    desks, books = store.shards.desks, store.shards.books
+    changed = np.flatnonzero(desks["changed"][: len(store.keys)])
+    for slots in in_groups(changed[desks["partition"][changed] == partition]):
+        changes: Changes = {}
+        for slot in slots[desks["saved_end"][slots] > 0].tolist() if store.options.window else ():
+            kept = _pages(books["first"][slot], books["end"][slot])
+            saved = _pages(desks["saved_first"][slot], desks["saved_end"][slot])
+            gone = range(saved.start, min(saved.stop, kept.start)) if kept else saved
+            changes |= {(store.keys[slot], page): None for page in gone}
+        changes |= parts_of(store, slots, changed_only=True)
+        _mark_saved(store, slots)
+        yield changes
 
 
 def removal(store: Store, slot: int) -> Changes:

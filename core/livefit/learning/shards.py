@@ -40,7 +40,8 @@ and count only in the leader's slot. `countdown` is the rows until it is derived
 """
 
 DESK = _record(
-    "i8", "leader next partition changed start capacity changed_from saved_first saved_end"
+    "i8",
+    "leader next partition changed unpublished start capacity changed_from saved_first saved_end",
 )
 """Where a shard stands in memory, and what has changed since it was saved.
 

@@ -9,7 +9,7 @@ import numpy as np
 from livefit.algebra import factor
 from livefit.algebra.sums import triangle_places, triangle_size
 from livefit.errors import LivefitError
-from livefit.jit import Floats, Ints
+from livefit.jit import Ints, grown
 from livefit.learning.rules import Rules
 from livefit.learning.shards import BOOK, DESK, Shards
 from livefit.learning.totals import Workspace, rederive
@@ -74,6 +74,11 @@ class Store:
         while following[ring[-1]] != slot:
             ring.append(int(following[ring[-1]]))
         return ring
+
+    def are_alone(self, slots: Ints) -> bool:
+        """Whether each of these shards is the whole of its model."""
+        has_rings = len(self.keys) - 1 - len(self._free) > len(self.leaders)
+        return not has_rings or bool((self.shards.desks["next"][slots] == slots).all())
 
     def remove(self, slot: int) -> None:
         key, desks = self.keys[slot], self.shards.desks
@@ -141,7 +146,7 @@ class Store:
             desks["start"][slot], desks["capacity"][slot] = self._window_rows_used, capacity
             self._window_rows_used += capacity
             self.shards = self.shards._replace(
-                windows=_grown(self.shards.windows, self._window_rows_used)
+                windows=grown(self.shards.windows, self._window_rows_used)
             )
             self.shards.windows[self.window_places(slot, firsts[i], ends[i])] = rows
 
@@ -157,7 +162,7 @@ class Store:
             self.keys.append(key)
             if slot == len(self.shards.books):
                 *per_slot, windows = self.shards
-                self.shards = Shards._make([*(_grown(a, slot + 1) for a in per_slot), windows])
+                self.shards = Shards._make([*(grown(a, slot + 1) for a in per_slot), windows])
         desks = self.shards.desks
         leader = desks["leader"][slot] = self.leaders.setdefault(key, slot)
         ring = desks["next"]
@@ -165,12 +170,3 @@ class Store:
         book = self.shards.books[slot]
         book["seen"], book["first"], book["end"] = -np.inf, _FIRST_PLACE, _FIRST_PLACE
         return slot
-
-
-def _grown(array: Floats, length: int) -> Floats:
-    if length <= len(array):
-        return array
-    # The system hands out zeroed pages only when they are touched, so spare room costs nothing.
-    grown = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
-    grown[: len(array)] = array
-    return grown

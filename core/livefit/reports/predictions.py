@@ -8,10 +8,13 @@ import polars as pl
 
 from livefit.jit import Floats
 
-PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS, LEARNT, ALARM, WILD = range(SIZE := 10)
+PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, DEVIATION, N, STATUS = range(8)
+LEARNT, ALARM, WILD = range(8, SIZE := 11)
 """The results' rows. The last three say what the row set off: how many rows were learnt, a drift
 alarm's direction, and whether an earlier row's time turned out wild. Then comes a row for the
 predictions of each of `Options.others`."""
+SCORED = PREDICTION, UPPER, DEVIATION, STATUS
+"""What scoring needs of a prediction."""
 
 STATUSES = ("ok", "undetermined", "missing_feature")
 OK, UNDETERMINED, MISSING_FEATURE = range(3)
@@ -30,7 +33,7 @@ class Prediction(NamedTuple):
 
 def as_prediction(results: Floats) -> Prediction:
     """The one row of a kernel's results."""
-    prediction, lower, upper, _, _, n, status, *_ = results.ravel().tolist()
+    prediction, lower, upper, _, _, _, n, status, *_ = results.ravel().tolist()
     return Prediction(
         prediction if math.isfinite(prediction) else None,
         lower if math.isfinite(lower) else None,

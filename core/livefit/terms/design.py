@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from livefit.errors import Circumstance
 from livefit.jit import Floats
 from livefit.options import Options
 from livefit.terms import program, rows
@@ -74,7 +75,7 @@ class Design:
         }
         refused = np.isin(kinds, [kind for kind, reason in reasons.items() if reason])
         rows_and_kinds = zip(candidates[refused].tolist(), kinds[refused].tolist(), strict=True)
-        faults = {row: str(reasons[kind]) for row, kind in rows_and_kinds}
+        faults: Faults = {row: Circumstance(reasons[kind]) for row, kind in rows_and_kinds}
         self.include(list(map(list, levels)))
         return faults
 

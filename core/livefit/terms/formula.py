@@ -12,6 +12,7 @@ from livefit.terms.expressions import (
     Field,
     Input,
     Lag,
+    TimePart,
     field_of,
     inputs_of,
     spell,
@@ -102,6 +103,24 @@ class Formula:
     def text_fields(self) -> set[str]:
         """Those that are read as categories or times."""
         return {field_of(source) for source in self.inputs if not isinstance(source, Field | Lag)}
+
+    @cached_property
+    def label_fields(self) -> list[str]:
+        """The target's fields that a late label brings."""
+        targets = dict.fromkeys(map(field_of, self.target.inputs))
+        fields = [field for field in targets if field not in self.features]
+        for field in {field_of(lag) for lag in self.lags}.intersection(fields):
+            raise LivefitError(
+                f"lag({field}) is not known in time when {field} comes late: remove it"
+            )
+        if not fields:
+            raise LivefitError("the target is made of features, so a label has nothing to bring")
+        return fields
+
+    @cached_property
+    def time_fields(self) -> set[str]:
+        sources = (source.of if isinstance(source, Category) else source for source in self.inputs)
+        return {field_of(source) for source in sources if isinstance(source, TimePart)}
 
     @cached_property
     def categories(self) -> list[Category]:

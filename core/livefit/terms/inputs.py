@@ -36,7 +36,12 @@ class Inputs:
         """Whether the values are just the fields as numbers, then 1 and 0."""
 
     def read(
-        self, columns: Mapping[str, Any], count: int, faults: Faults, learn: bool = True
+        self,
+        columns: Mapping[str, Any],
+        count: int,
+        faults: Faults,
+        learn: bool = True,
+        awaits_label: bool = False,
     ) -> tuple[Floats, list[str]]:
         """Values of shape (inputs + 2, count), NaN where missing, and the texts of categories.
 
@@ -54,22 +59,22 @@ class Inputs:
         for row, source in enumerate(self.sources):
             values[row] = self._source(source, columns, faults, texts)
         values[WEIGHT], values[TIME] = 1, 0
+
+        def to_learn() -> np.ndarray:
+            return np.asarray((self.labelled(values) | awaits_label) & learn)
+
         if options.weight:
             weights = values[WEIGHT] = self._numbers(options.weight, columns, faults)
             wrong = ((weights < SMALLEST_WEIGHT) & (weights != 0)) | (weights > LARGEST_WEIGHT)
             limits = f"{SMALLEST_WEIGHT:g} to {LARGEST_WEIGHT:g}, or 0"
             _find_fault(wrong, f"{options.weight} is out of range for a weight ({limits})", faults)
             absent = np.isnan(weights)
-            _find_fault(
-                absent & learn & self.labelled(values), f"{options.weight} is missing", faults
-            )
+            _find_fault(absent & to_learn(), f"{options.weight} is missing", faults)
             values[WEIGHT, absent] = 1
         if options.needs_time and options.time:
             values[TIME] = times.seconds(options.time, columns[options.time], faults)
             absent = np.isnan(values[TIME])
-            _find_fault(
-                absent & learn & self.labelled(values), f"{options.time} is missing", faults
-            )
+            _find_fault(absent & to_learn(), f"{options.time} is missing", faults)
         return values, texts
 
     def labelled(self, values: Floats) -> np.ndarray:

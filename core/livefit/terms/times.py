@@ -1,4 +1,4 @@
-"""What counts as a time: ISO 8601 text, a date or datetime, or a Unix time in any usual unit."""
+"""What counts as a time: text, a date or datetime, or a Unix time in any usual unit."""
 
 import functools
 from datetime import UTC, date, datetime
@@ -9,6 +9,7 @@ import polars as pl
 
 from livefit.errors import LivefitError
 from livefit.jit import Floats
+from livefit.terms.dates import read_dates
 from livefit.terms.values import Faults, number, numbers
 
 _UNIT_STARTS = np.array([1e11, 1e14, 1e17])
@@ -25,10 +26,17 @@ def seconds(field: str, column: Any, faults: Faults, wall_clock: bool = False) -
         return np.asarray(stamps.dt.epoch("us").to_numpy() / 1e6)
     if isinstance(column, np.ndarray) and column.dtype.kind == "M":
         return seconds(field, pl.Series(column.astype("M8[us]")), faults, wall_clock)
+    spelt = None
+    is_text = isinstance(column, pl.Series) and column.dtype == pl.String
+    if is_text and column.cast(pl.Float64, strict=False).null_count() > column.null_count():
+        spelt = read_dates(column, wall_clock)
+        column = column.set(spelt.is_not_null(), None)
     values = numbers(field, column, faults, functools.partial(_read, wall_clock=wall_clock))
     values = np.asarray(
         values / _PER_SECOND[np.searchsorted(_UNIT_STARTS, np.abs(values), "right")]
     )
+    if spelt is not None:
+        values = np.fmax(values, spelt.to_numpy() / 1e6)
     for index in np.flatnonzero(np.abs(values) > _LAST_SECOND).tolist():
         faults.setdefault(index, f"{field} is out of range for a time")
         values[index] = np.nan

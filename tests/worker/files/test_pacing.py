@@ -3,7 +3,6 @@ import pytest
 
 from livefit_worker.batch import Batch
 from livefit_worker.files import pacing
-from livefit_worker.settings import ReplaySettings
 
 
 class FakeTime:
@@ -18,11 +17,14 @@ class FakeTime:
 
 def release_times(monkeypatch, times, speed):
     monkeypatch.setattr(pacing, "time", clock := FakeTime())
-    settings = ReplaySettings(file="f", formula="y ~ x", time="t", speed=speed)
     batches = [
         Batch(len(t), {"t": t}, {}, bytes) for t in np.array_split(np.array(times, float), 3)
     ]
-    return [clock.now - 1 for batch in pacing.paced(batches, settings) for _ in range(batch.count)]
+    return [
+        clock.now - 1
+        for batch in pacing.paced(batches, speed, lambda batch: batch.columns["t"])
+        for _ in range(batch.count)
+    ]
 
 
 def test_rows_a_second(monkeypatch):
@@ -39,5 +41,6 @@ def test_a_multiple_of_event_time_past_a_wild_time_and_a_pause(monkeypatch):
 
 
 @pytest.mark.parametrize(("speed", "message"), [("0", "should be such as"), ("9x", "add --time")])
-def test_a_bad_speed(livefit, speed, message):
-    assert message in livefit("replay", "f", "y ~ x", "--speed", speed).error
+def test_a_bad_speed(livefit, tmp_path, speed, message):
+    (tmp_path / "f").write_text("x,y\n")
+    assert message in livefit("replay", tmp_path / "f", "y ~ x", "--speed", speed).error

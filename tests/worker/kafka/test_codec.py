@@ -3,6 +3,7 @@
 import random
 import struct
 
+import numpy as np
 import pytest
 from crc32c import crc32c
 from kafka.record import MemoryRecords
@@ -69,7 +70,7 @@ def test_we_read_what_they_write(codec, seed):
         expected += [(base + delta, *rest) for delta, *rest in records]
         base += 200
     start = chance.randrange(8)
-    records = unpack(data, expected[start][0])
+    records, _ = unpack(data, expected[start][0])
     assert rows(records) == expected[start:]
     assert records.next_offset == expected[-1][0] + 1
 
@@ -80,7 +81,7 @@ def test_they_read_what_we_write(seed):
     pairs = [(random_bytes(chance), random_bytes(chance)) for _ in range(400)]
     keys, values = (Spans.of(column) for column in zip(*pairs, strict=True))
     found = []
-    for ours in pack(keys, values, 1234, max_bytes=200_000):
+    for ours in pack(keys, values, np.full(len(keys.starts), 1234), max_bytes=200_000):
         ours.sign(7, 3, len(found), True)
         theirs = MemoryRecords(bytes(ours.data)).next_batch()
         assert len(ours.data) <= 200_000
@@ -99,12 +100,12 @@ def test_they_read_what_we_write(seed):
 
 def test_a_message_too_large_for_its_topic():
     with pytest.raises(LivefitError, match=r"max\.message\.bytes"):
-        list(pack(Spans.of([None]), Spans.of([b"v" * 100]), 0, max_bytes=150))
+        list(pack(Spans.of([None]), Spans.of([b"v" * 100]), np.zeros(1, int), max_bytes=150))
 
 
 def test_a_cut_off_last_batch_is_left_for_the_next_fetch():
     for size in range(len(one(1))):
-        records = unpack(one(0) + one(1)[:size], 0)
+        records, _ = unpack(one(0) + one(1)[:size], 0)
         assert (records.offsets.tolist(), records.next_offset) == ([0], 1)
 
 
@@ -115,20 +116,20 @@ def test_only_the_aborted_transaction_is_hidden():
         *(marker(6, 1, False), marker(7, 2, True)),
         *(one(8, producer=1), marker(9, 1, True)),
     ]
-    records = unpack(b"".join(log), 0, aborted=[(2, 1)])
+    records, _ = unpack(b"".join(log), 0, aborted=[(2, 1)])
     assert (records.offsets.tolist(), records.next_offset) == ([0, 3, 4, 8], 10)
-    assert unpack(b"".join(log[5:]), 5, aborted=[(2, 1)]).offsets.tolist() == [8]
+    assert unpack(b"".join(log[5:]), 5, aborted=[(2, 1)])[0].offsets.tolist() == [8]
 
 
 def test_what_compaction_leaves():
     empty_marker = their_batch(9, [], producer=1, flags=wire.CONTROL)
-    records = unpack(one(0, last_delta=4) + their_batch(5, [], last_delta=3) + empty_marker, 0)
+    records, _ = unpack(one(0, last_delta=4) + their_batch(5, [], last_delta=3) + empty_marker, 0)
     assert (records.offsets.tolist(), records.next_offset) == ([0], 10)
 
 
 def test_log_append_time():
     batch = their_batch(0, [(0, 5, None, b""), (1, 9, None, b"")], flags=wire.LOG_APPEND_TIME)
-    assert unpack(batch, 0).timestamps.tolist() == [9, 9]
+    assert unpack(batch, 0)[0].timestamps.tolist() == [9, 9]
 
 
 def test_a_wrong_checksum():
@@ -140,7 +141,7 @@ def test_a_wrong_checksum():
 def test_a_batch_that_inflates_past_the_limit_is_one_unreadable_record(codec, monkeypatch):
     monkeypatch.setattr(unpacking, "MAX_INFLATED_BATCH_BYTES", 1 << 20)
     bomb = their_batch(1, [(i, 0, None, bytes(1 << 20)) for i in range(2)], CODECS[codec])
-    records = unpack(one(0) + bomb + one(3), 0)
+    records, _ = unpack(one(0) + bomb + one(3), 0)
     assert records.offsets.tolist() == [0, 1, 3]
     assert records.values.item(1) == bomb[wire.HEADER_SIZE :]
     assert list(records.unreadable) == [1]
@@ -149,7 +150,7 @@ def test_a_batch_that_inflates_past_the_limit_is_one_unreadable_record(codec, mo
 
 def test_one_fetch_inflates_only_so_much(monkeypatch):
     monkeypatch.setattr(unpacking, "INFLATED_BYTES_PER_FETCH", 1500)
-    records = unpack(b"".join(one(i, bytes(1000), codec=1) for i in range(5)), 0)
+    records, _ = unpack(b"".join(one(i, bytes(1000), codec=1) for i in range(5)), 0)
     assert (records.offsets.tolist(), records.next_offset) == ([0, 1], 2)
 
 
@@ -162,7 +163,7 @@ def test_mangled_records_are_refused_or_stay_inside_the_batch():
         noise = chance.choice([chance.randbytes(1), b"\xff" * chance.randint(1, 10), b"\x01"])
         data[at : at + len(noise)] = noise
         try:
-            records = unpack(with_checksum(data), 0)
+            records, _ = unpack(with_checksum(data), 0)
         except LivefitError:
             refused += 1
             continue

@@ -13,6 +13,7 @@ from livefit_worker.kafka.membership import Membership
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.topics import Output
 from livefit_worker.kafka.transactions import Transactions
+from livefit_worker.settings.cluster import ClusterSettings
 from livefit_worker.spans import Spans
 
 COMPRESSIONS = ["gzip", "snappy", "lz4", "zstd"]
@@ -21,7 +22,7 @@ VALUES = [b"%d" % i * 50 for i in range(3000)] + [b"", None]
 
 @pytest.fixture
 def cluster(brokers):
-    with connect(brokers) as cluster:
+    with connect(ClusterSettings(brokers=brokers)) as cluster:
         yield cluster
 
 
@@ -88,9 +89,9 @@ def writing(cluster, stream):
 
         def begin(timeout_s=10, compression="producer"):
             stream.create(config={"compression.type": compression})
-            group = Membership(cluster, stream.topic, stream.topic, 10, threading.Event())
+            group = Membership(cluster, stream.topic, [stream.topic], 10, threading.Event())
             stack.callback(group.close)
-            group.join()
+            assignment = group.join()
             transactions = Transactions(cluster, stream.topic, timeout_s)
             stack.callback(transactions.close)
             output = Output(cluster.partitions(stream.topic), max_batch_bytes=50_000)
@@ -99,7 +100,7 @@ def writing(cluster, stream):
                 transactions.send(output, 0, Spans.of(VALUES[::-1]), Spans.of(VALUES))
 
             def commit(**changes):
-                generation = group.assignment.generation._replace(**changes)
+                generation = assignment.generation._replace(**changes)
                 transactions.commit({output.partitions[0]: 1}, generation)
 
             return send, commit

@@ -12,7 +12,7 @@ from pytest import approx
 
 from livefit.models import Models
 from livefit.options import Options
-from livefit_worker.settings import WebSettings
+from livefit_worker.settings.web import WebSettings
 from livefit_worker.web import api, history
 from livefit_worker.web.board import Board
 from livefit_worker.web.dashboard import dashboard

@@ -4,7 +4,7 @@ import logging
 
 from livefit_worker.broker.local import local_kafka
 from livefit_worker.cli.signals import stop_on_signal
-from livefit_worker.settings import BrokerSettings
+from livefit_worker.settings.commands import BrokerSettings
 
 log = logging.getLogger(__name__)
 

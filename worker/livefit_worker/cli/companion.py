@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 
 from livefit_worker.cli.main import load_command, reporting_errors, set_up_logging
-from livefit_worker.settings import DashboardSettings
+from livefit_worker.settings.commands import DashboardSettings
 from livefit_worker.web.listening import listen
 
 NICENESS = 19

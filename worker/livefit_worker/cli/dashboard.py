@@ -7,7 +7,7 @@ from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka.cluster import connect
 from livefit_worker.kafka.restoring import stored_definition
 from livefit_worker.kafka.topics import Names, no_such_pipeline
-from livefit_worker.settings import DashboardSettings
+from livefit_worker.settings.commands import DashboardSettings
 from livefit_worker.web.dashboard import dashboard
 from livefit_worker.web.kafka_feed import KafkaFeed
 from livefit_worker.web.listening import listen
@@ -28,7 +28,7 @@ def watch(
 ) -> None:
     """When `patient`, the pipeline's first worker may still be to come."""
     names = Names(settings.name)
-    with connect(settings.brokers) as cluster:
+    with connect(settings) as cluster:
         while (definition := stored_definition(cluster, names)) is None:
             if not patient and not cluster.partitions(names.state):
                 raise no_such_pipeline(cluster, names)

@@ -15,7 +15,8 @@ from livefit_worker.kafka import worker
 from livefit_worker.kafka.cluster import Cluster, connect
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.topics import Names
-from livefit_worker.settings import (
+from livefit_worker.settings.cluster import ClusterSettings
+from livefit_worker.settings.commands import (
     DashboardSettings,
     DemoSettings,
     ReplaySettings,
@@ -48,7 +49,7 @@ def _through_kafka(demo: demos.Demo, settings: DemoSettings) -> None:
     stop, topic = stop_on_signal(), str(settings.data)
     with contextlib.ExitStack() as stack:
         kafka = stack.enter_context(local_kafka())
-        cluster = stack.enter_context(connect(kafka.brokers))
+        cluster = stack.enter_context(connect(ClusterSettings(brokers=kafka.brokers)))
         cluster.admin.create_topics([topic], wait_for_metadata=True)
         given = dict(settings) | demo.options | {"brokers": kafka.brokers, "topic": topic}
         feeder = threading.Thread(target=_feed, args=(cluster, topic, demo, settings, stop))

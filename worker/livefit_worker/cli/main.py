@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import logging
 import os
 import sys
@@ -13,8 +14,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from livefit.errors import LivefitError
 from livefit.reports.tables import printable
-from livefit_worker import settings
 from livefit_worker.cli.options import add_options, read_settings
+from livefit_worker.settings import commands as settings
+from livefit_worker.settings.base import Settings
 
 log = logging.getLogger("livefit_worker")
 
@@ -23,7 +25,7 @@ class Command(NamedTuple):
     """Its code is `main` in the module of the same name, imported only when it runs."""
 
     summary: str
-    settings: type[settings.Settings]
+    settings: type[Settings]
     positionals: tuple[str, ...] = ()
 
 
@@ -33,6 +35,10 @@ COMMANDS = {
     "run": Command("fit a Kafka topic and publish predictions", settings.RunSettings, ("formula",)),
     "show": Command("refit a pipeline from its committed sums", settings.ShowSettings),
     "dashboard": Command("watch a pipeline in a browser", settings.DashboardSettings),
+    "send": Command(
+        "produce a data file or a recording to a topic", settings.SendSettings, ("file",)
+    ),
+    "record": Command("save a range of a topic, byte for byte", settings.RecordSettings),
     "reset": Command("forget a stopped pipeline's models and offsets", settings.ResetSettings),
     "broker": Command("start a throwaway Apache Kafka on loopback", settings.BrokerSettings),
 }
@@ -72,6 +78,8 @@ def main(arguments: list[str] | None = None) -> int:
         chosen = read_settings(COMMANDS[name].settings, flags, known)
         load_command(name).main(chosen)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     set_up_logging()
     return reporting_errors(run)
 

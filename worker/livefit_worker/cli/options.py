@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from livefit.errors import LivefitError, no_such_field
 from livefit.options import explain
-from livefit_worker.settings import Settings
+from livefit_worker.settings.base import Settings
 
 
 def add_options(
@@ -25,6 +25,8 @@ def add_options(
         )
     for name, field in fields.items():
         text = (field.description or "").replace("%", "%%")
+        if field.json_schema_extra == {"flag": False}:
+            continue
         if field.annotation is bool:
             parser.add_argument(_flag(name), action="store_true", help=text)
         elif field.default == {}:

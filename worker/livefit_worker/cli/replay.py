@@ -9,7 +9,7 @@ import time
 
 from livefit_worker.cli.report import print_models
 from livefit_worker.files.replay import Replay
-from livefit_worker.settings import ReplaySettings
+from livefit_worker.settings.commands import ReplaySettings
 from livefit_worker.tally import Tally
 from livefit_worker.web.listening import listen
 
@@ -23,8 +23,8 @@ def main(settings: ReplaySettings) -> None:
         return
     with contextlib.ExitStack() as files, contextlib.closing(Progress()) as progress:
         replay = Replay(settings, files)
-        for batch in replay.batches():
-            replay.step(batch)
+        for rows, labels in replay.pairs:
+            replay.step(rows, labels)
             progress.show(replay.tally)
         replay.finish()
     _report(replay, settings)

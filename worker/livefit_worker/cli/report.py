@@ -6,7 +6,7 @@ from livefit.learning.store import Key
 from livefit.models import Models
 from livefit.reports.documents import score_table
 from livefit.reports.tables import figure, printable, table
-from livefit_worker.settings import ReportSettings
+from livefit_worker.settings.commands import ReportSettings
 
 MAX_FULL_TABLES = 3
 MAX_LISTED_MODELS = 20

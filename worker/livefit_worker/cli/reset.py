@@ -7,7 +7,7 @@ from livefit.errors import LivefitError
 from livefit_worker.kafka.cluster import connect
 from livefit_worker.kafka.resetting import reset, reset_key
 from livefit_worker.kafka.topics import Names
-from livefit_worker.settings import ResetSettings
+from livefit_worker.settings.commands import ResetSettings
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ def main(settings: ResetSettings) -> None:
         print(f"Delete {what} of {settings.name!r}? [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise LivefitError("nothing was deleted")
-    with connect(settings.brokers) as cluster:
+    with connect(settings) as cluster:
         if settings.key is None:
             reset(cluster, names)
         else:

@@ -7,7 +7,7 @@ from livefit_worker.cli.companion import dashboard_process
 from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka import worker
 from livefit_worker.kafka.vitals import Vitals
-from livefit_worker.settings import DashboardSettings, RunSettings
+from livefit_worker.settings.commands import DashboardSettings, RunSettings
 from livefit_worker.web.listening import address_of, listen
 
 log = logging.getLogger(__name__)

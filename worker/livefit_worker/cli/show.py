@@ -5,15 +5,16 @@ import sys
 from livefit.errors import LivefitError
 from livefit_worker.cli.report import print_models
 from livefit_worker.kafka.cluster import connect
-from livefit_worker.kafka.committed import committed_models
+from livefit_worker.kafka.committed import Committed
 from livefit_worker.kafka.state import describe
 from livefit_worker.kafka.topics import Names
-from livefit_worker.settings import ShowSettings
+from livefit_worker.settings.commands import ShowSettings
 
 
 def main(settings: ShowSettings) -> None:
-    with connect(settings.brokers) as cluster:
-        models, progress = committed_models(cluster, Names(settings.name))
+    with connect(settings) as cluster:
+        committed = Committed(cluster, Names(settings.name))
+    models, progress = committed.models, committed.progress.values()
     keys = models.keys()
     if settings.key is not None:
         if settings.key not in keys:

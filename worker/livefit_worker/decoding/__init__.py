@@ -1,1 +1,1 @@
-"""JSON messages to columns."""
+"""Messages to columns: JSON, Avro, and the envelopes around them."""

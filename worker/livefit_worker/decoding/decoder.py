@@ -1,121 +1,146 @@
-"""Each message is judged alone, so a bad one costs only itself."""
+"""Messages to columns. Each is judged alone, so a bad one costs only itself."""
 
 import contextlib
-import json
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import polars as pl
-import pyarrow
 
 from livefit.errors import LivefitError, no_such_field
-from livefit.terms.values import Faults, flattened, label, labels, number
+from livefit.jit import Ints
+from livefit.terms.values import Faults, flattened, label, number
 from livefit_worker.batch import Batch
+from livefit_worker.decoding import connect
+from livefit_worker.decoding.cells import fill_from_table, flat_table, put, text_column
 from livefit_worker.decoding.extract import Cells, Wanted, extract
-from livefit_worker.settings import MESSAGE_KEY, MESSAGE_TIME, ModelSettings
+from livefit_worker.decoding.registry import UNFRAMED, Registry, unframe
+from livefit_worker.decoding.schemas import Schema, Schemas
+from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields
 from livefit_worker.spans import NULL, Spans
 
 SAMPLE_SIZE = 100
 """How many messages are looked at to learn which fields a stream has."""
 
-# Numbers stay as written, so that a key or id keeps every digit.
-_parse_json = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
-
-class JsonDecoder:
-    def __init__(self, model: ModelSettings) -> None:
-        self._fields = [f for f in model.fields if f not in (MESSAGE_KEY, MESSAGE_TIME)]
-        self._as_text = list(map(model.text_fields.__contains__, self._fields))
+class Decoder:
+    def __init__(self, fields: Fields, registry: Registry | None = None) -> None:
+        self._fields = [name for name in fields.names if name not in (MESSAGE_KEY, MESSAGE_TIME)]
+        self._needed = [name for name in self._fields if name not in fields.optional]
+        self._as_text = list(map(fields.is_read_as_text, self._fields))
         self._wanted = Wanted.of(self._fields, self._as_text)
+        self._unwraps = not any(name.startswith(connect.WRAPPERS) for name in self._fields)
+        self.schemas = Schemas(registry or Registry())
         self._seen: Counter[str] = Counter()
 
     def decode(self, messages: Spans) -> Batch:
         if not self._seen:
-            self._seen = _count_fields(sample(messages))
-        shape = len(self._fields), len(messages.starts)
+            self._seen = self._count_fields(messages)
+        bodies, ids = unframe(messages)
+        schemas = self._schemas(ids)
+        shape = len(self._fields), len(ids)
         cells = Cells(np.full(shape, np.nan), np.empty(shape, int), np.empty(shape, int))
         cells.lengths[self._wanted.as_text] = NULL
-        plain = extract(*messages.parts, self._wanted, cells)
-        others = np.flatnonzero(~plain)
-        cells.lengths[:, others] = NULL
+        done = extract(*bodies.parts, self._wanted, cells)
+        done[self._maybe_wrapped(cells)] = False
+        for id_, schema in schemas.items():
+            if not schema.is_plain_json:
+                done[ids == id_] = False
+        others = np.flatnonzero(~done)
+        cells.lengths[:, others], cells.numbers[:, others] = NULL, np.nan
 
         faults: Faults = {}
-        originals = zip(others.tolist(), messages.take(others).to_list(), strict=True)
-        other_rows = [self._read(message, index, faults) for index, message in originals]
-        columns: dict[str, Any] = {}
-        for j, field in enumerate(self._fields):
-            if self._as_text[j]:
-                spans = Spans(messages.data, cells.starts[j], cells.lengths[j])
-                columns[field] = text_column(field, spans, faults)
-                if other_rows:
-                    columns[field].scatter(others, [row[j] for row in other_rows])
-            else:
-                columns[field] = cells.numbers[j]
-                columns[field][others] = [row[j] for row in other_rows]
-        return Batch(len(plain), columns, faults, lambda index: messages.item(index) or b"")
+        columns: dict[str, Any] = {
+            field: text_column(field, Spans(bodies.data, cells.starts[j], cells.lengths[j]), faults)
+            if self._as_text[j]
+            else cells.numbers[j]
+            for j, field in enumerate(self._fields)
+        }
+        for id_, schema in schemas.items():
+            if schema.avro and not schema.logical_types:
+                group = np.flatnonzero(ids == id_)
+                for run, table in schema.avro.tables(bodies.take(group).to_list()):
+                    done[group[run]] = fill_from_table(columns, group[run], flat_table(table))
+        if len(others := np.flatnonzero(~done)):
+            found = zip(
+                others.tolist(), messages.take(others).to_list(), ids[others].tolist(), strict=True
+            )
+            rows = [self._read(m, schemas[id_], id_, index, faults) for index, m, id_ in found]
+            for field, cells_of_field in zip(self._fields, zip(*rows, strict=True), strict=True):
+                put(columns[field], others, list(cells_of_field))
+        return Batch(len(ids), columns, faults, lambda index: messages.item(index) or b"")
+
+    def usual_fields(self, messages: Spans) -> list[str]:
+        """The fields that `.` stands for: a stray one would leave most rows without a feature."""
+        counts = self._count_fields(messages)
+        most = max(counts.values(), default=0)
+        return [field for field, count in counts.items() if 2 * count >= most]
 
     def absent_field(self) -> str | None:
         """Name a field that none of the first messages had, and what was probably meant."""
-        absent = (field for field in self._fields if self._seen and field not in self._seen)
+        absent = (field for field in self._needed if self._seen and field not in self._seen)
         return next((no_such_field(field, self._seen) for field in absent), None)
 
-    def _read(self, message: bytes, index: int, faults: Faults) -> list[Any]:
+    def _schemas(self, ids: Ints) -> dict[int, Schema]:
+        distinct = np.unique(ids).tolist() if (ids != ids[:1]).any() else ids[:1].tolist()
+        return {id_: self.schemas[id_] for id_ in distinct}
+
+    def _maybe_wrapped(self, cells: Cells) -> Ints:
+        """The messages in which the kernel found none of the fields."""
+        empty = np.arange(cells.numbers.shape[1])
+        for j, field in enumerate(self._fields):
+            if self._as_text[j] and field not in connect.EVENT_FIELDS:
+                empty = empty[cells.lengths[j, empty] == NULL]
+            elif field not in connect.EVENT_FIELDS:
+                empty = empty[np.isnan(cells.numbers[j, empty])]
+        return empty
+
+    def _read(
+        self, message: bytes, schema: Schema, id_: int, index: int, faults: Faults
+    ) -> list[Any]:
         """The cells of a message that is not plain, such as one with NaN, "NA" or a fault."""
         try:
-            found = _parse_object(message)
+            found, logical_types = self._record(message, schema, id_)
+            for field in logical_types.keys() & self._fields:
+                found[field] = connect.plain_value(field, found.get(field), *logical_types[field])
             return [
                 (label if as_text else number)(field, found.get(field))
                 for field, as_text in zip(self._fields, self._as_text, strict=True)
             ]
         except LivefitError as error:
-            faults[index] = str(error)
+            faults[index] = error.args[0]
             return [None if as_text else math.nan for as_text in self._as_text]
 
+    def _record(
+        self, message: bytes, schema: Schema, id_: int
+    ) -> tuple[dict[str, Any], connect.LogicalTypes]:
+        try:
+            record, logical_types = schema.read(message, id_ != UNFRAMED), schema.logical_types
+            if not isinstance(record, dict):
+                raise LivefitError("not an Avro record")
+            if self._unwraps:
+                record, own_schema = connect.open_envelope(record)
+                record = connect.row_of_event(record)
+                logical_types = connect.logical_types(own_schema) if own_schema else logical_types
+            return flattened(record), logical_types
+        except RecursionError:
+            raise LivefitError("the JSON is nested too deeply") from None
 
-def text_column(field: str, cells: Spans, faults: Faults) -> pl.Series:
-    binary = cells.to_arrow()
-    try:
-        return pl.Series(binary.cast(pyarrow.large_string()))
-    except pyarrow.ArrowInvalid:
-        return labels(field, binary.to_pylist(), faults)
-
-
-def sample(messages: Spans) -> list[bytes]:
-    return messages.take(slice(SAMPLE_SIZE)).to_list()
-
-
-def usual_fields(messages: Iterable[bytes]) -> list[str]:
-    """The fields that `.` stands for: a stray one would leave most rows without a feature."""
-    counts = _count_fields(messages)
-    most = max(counts.values(), default=0)
-    return [field for field, count in counts.items() if 2 * count >= most]
-
-
-def _count_fields(messages: Iterable[bytes]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for message in messages:
-        with contextlib.suppress(LivefitError):
-            fields = _parse_object(message).items()
+    def _count_fields(self, messages: Spans) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for record, logical_types in self._records(messages.take(slice(SAMPLE_SIZE))):
+            inner = tuple(f"{name}." for name in logical_types)
             counts.update(
-                n for n, value in fields if n.isprintable() and not isinstance(value, dict)
+                name
+                for name, value in record.items()
+                if name.isprintable() and not name.startswith(inner)
+                if name in logical_types or not isinstance(value, dict)
             )
-    return counts
+        return counts
 
-
-def _parse_object(message: bytes) -> dict[str, Any]:
-    if not message.strip():
-        raise LivefitError("the message is empty")
-    try:
-        # Bytes that are not UTF-8 matter only in a field that is read.
-        parsed = _parse_json(message.decode(errors="surrogateescape").removeprefix("\ufeff"))
-        fields = flattened(parsed) if isinstance(parsed, dict) else None
-    except RecursionError:
-        raise LivefitError("the JSON is nested too deeply") from None
-    except ValueError:
-        raise LivefitError("not valid JSON") from None
-    if fields is None:
-        raise LivefitError("not a JSON object")
-    return fields
+    def _records(self, messages: Spans) -> Iterator[tuple[dict[str, Any], connect.LogicalTypes]]:
+        for message, id_ in zip(messages.to_list(), unframe(messages)[1].tolist(), strict=True):
+            schema = self.schemas[id_]
+            with contextlib.suppress(LivefitError):
+                yield self._record(message, schema, id_)

@@ -42,9 +42,9 @@ class Wanted(NamedTuple):
         return cls(
             names.array,
             np.append(0, names.lengths.cumsum()),
-            np.array([parent for parent, _ in nodes]),
-            np.array([field_of_node.get(node, UNWANTED) for node in range(len(nodes))]),
-            np.array(as_text),
+            np.array([parent for parent, _ in nodes], np.int64),
+            np.array([field_of_node.get(node, UNWANTED) for node in range(len(nodes))], np.int64),
+            np.array(as_text, bool),
         )
 
 

@@ -11,24 +11,44 @@ from pyarrow import csv
 from livefit.errors import LivefitError
 from livefit.jit import Bytes, Ints, kernel
 from livefit_worker.batch import Batch
+from livefit_worker.fields import Fields
+from livefit_worker.files.as_json import texts_as_json
 from livefit_worker.files.blocks import blocks
-from livefit_worker.files.header import find_header, match_columns
-from livefit_worker.settings import ModelSettings
+from livefit_worker.files.header import find_header, match_columns, respelt
+from livefit_worker.files.text import ENCODING_HINT
+from livefit_worker.files.tidying import Tidier, kinds
+from livefit_worker.settings.files import FileSettings
 from livefit_worker.spans import Spans
 
 QUOTE, SPACE, CR, LF = b'" \r\n'
 
 
 class CsvSource:
-    def __init__(self, stream: io.BufferedReader, model: ModelSettings) -> None:
-        needed = [field for field in model.fields if field not in model.optional_fields]
-        names, self._separator, read_ahead = find_header(stream, needed)
-        self.model, self._columns = match_columns(names, model)
+    partitions = None
+
+    def __init__(self, stream: io.BufferedReader, settings: FileSettings, fields: Fields) -> None:
+        _, names, self._separator, read_ahead = find_header(stream, fields.needed)
+        self._settings, self._names = settings, respelt(names, fields.names)
         self._width = len(names)
+        match_columns(names, fields)
         self._blocks = blocks(stream, self._split, read_ahead)
 
-    def batches(self) -> Iterator[Batch]:
-        return (self._parse(rows, widths) for rows, widths in self._blocks if len(widths))
+    def names(self) -> list[str]:
+        return [name for name in self._names if name]
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        tidier = Tidier(self._settings, self._separator, fields)
+        return map(tidier.tidy, self._texts(match_columns(self._names, fields)))
+
+    def messages(self, key: str | None) -> Iterator[Spans]:
+        """A row that cannot be read goes as it is, for the worker to reject."""
+        names, tidier = self.names(), None
+        for batch in self._texts(match_columns(self._names, Fields(names))):
+            tidier = tidier or Tidier(self._settings, self._separator, kinds(batch.columns, key))
+            texts = texts_as_json(tidier.tidy(batch).columns, key).cast(pl.Binary).to_list()
+            for index in batch.faults:
+                texts[index] = batch.original(index)
+            yield Spans.of(texts)
 
     def absent_field(self) -> None:
         return None
@@ -38,23 +58,26 @@ class CsvSource:
         starts, lengths, widths = found.T
         return (Spans(data, starts, lengths), widths), data[end:]
 
-    def _parse(self, rows: Spans, widths: Ints) -> Batch:
+    def _texts(self, columns: dict[str, int]) -> Iterator[Batch]:
+        return (self._parse(*block, columns) for block in self._blocks if len(block[1]))
+
+    def _parse(self, rows: Spans, widths: Ints, columns: dict[str, int]) -> Batch:
         ragged = np.flatnonzero(widths != self._width).tolist()
         faults = {i: f"the header has {self._width} fields, the row {widths[i]}" for i in ragged}
         whole = widths == self._width
-        table = self._read(rows.take(whole).to_lines())
+        table = self._read(rows.take(whole).to_lines(), columns)
         if len(table) != whole.sum():
             raise AssertionError(f"found {whole.sum()} rows, and parsed {len(table)}")
         if ragged:
             places = pl.Series(whole.cumsum() - 1).scatter(ragged, None)
             table = table.select(pl.all().gather(places))
-        columns = {field: table[str(index)] for field, index in self._columns.items()}
-        return Batch(len(widths), columns, faults, lambda index: rows.item(index) or b"")
+        cells = {field: table[str(index)] for field, index in columns.items()}
+        return Batch(len(widths), cells, faults, lambda index: rows.item(index) or b"")
 
-    def _read(self, text: Bytes) -> pl.DataFrame:
+    def _read(self, text: Bytes, columns: dict[str, int]) -> pl.DataFrame:
         """Every cell as text, so that no column's type depends on where a block ends."""
         names = list(map(str, range(self._width)))
-        wanted = {str(index): pyarrow.string() for index in self._columns.values()}
+        wanted = {str(index): pyarrow.string() for index in columns.values()}
         try:
             table = csv.read_csv(
                 pyarrow.py_buffer(text if len(text) else b"\n"),
@@ -70,7 +93,7 @@ class CsvSource:
         except pyarrow.ArrowInvalid as error:
             if "UTF8" not in str(error):
                 raise
-            raise LivefitError("the file is not UTF-8 text: save it as UTF-8") from None
+            raise LivefitError(ENCODING_HINT) from None
         return pl.DataFrame(table)
 
 

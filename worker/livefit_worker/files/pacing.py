@@ -1,41 +1,39 @@
 """Replaying at a set speed: so many rows a second, or a multiple of event time."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from livefit.jit import Floats
-from livefit.terms import times
-from livefit_worker.batch import Batch
-from livefit_worker.settings import ReplaySettings
+from livefit_worker.merging import Piece
 
 TICK_S = 0.1
 MAX_PAUSE_S = 5.0
 """A longer pause in the data is cut to this."""
 
 
-def paced(batches: Iterable[Batch], settings: ReplaySettings) -> Iterator[Batch]:
-    speed, start, due_s = settings.speed, None, 0.0
-    clock = _EventClock()
-    for batch in batches:
-        if speed is None:
-            yield batch
-            continue
-        if speed.endswith("x") and settings.time:
-            seconds = times.seconds(settings.time, batch.columns[settings.time], {})
-            waits = np.minimum(clock.steps(seconds) / float(speed[:-1]), MAX_PAUSE_S)
+def paced(
+    pieces: Iterable[Piece], speed: str | None, seconds: Callable[[Piece], Floats]
+) -> Iterator[Piece]:
+    if speed is None:
+        yield from pieces
+        return
+    start, due_s, clock = None, 0.0, _EventClock()
+    for piece in pieces:
+        if speed.endswith("x"):
+            waits = np.minimum(clock.steps(seconds(piece)) / float(speed[:-1]), MAX_PAUSE_S)
         else:
-            waits = np.full(batch.count, 1 / float(speed))
-        dues, done = due_s + waits.cumsum(), 0
-        due_s = float(dues[-1])
-        while done < batch.count:
+            waits = np.full(len(piece), 1 / float(speed))
+        dues = due_s + waits.cumsum()
+        due_s, done = float(dues[-1]), 0
+        while done < len(piece):
             elapsed = 0.0 if start is None else time.monotonic() - start
             ready = int(np.searchsorted(dues, elapsed + TICK_S))
             if ready > done:
-                yield batch.slice(done, done := ready)
+                yield piece.take(np.arange(done, done := ready))
             start = start or time.monotonic()  # after the first step, which loads the kernels
-            if done < batch.count:
+            if done < len(piece):
                 time.sleep(TICK_S)
 
 

@@ -15,38 +15,58 @@ from pyarrow import parquet
 
 from livefit.errors import LivefitError
 from livefit_worker.batch import Batch
-from livefit_worker.files.header import match_columns
-from livefit_worker.settings import ModelSettings
+from livefit_worker.decoding.cells import flat_table
+from livefit_worker.fields import Fields
+from livefit_worker.files.as_json import rows_as_json
+from livefit_worker.files.header import match_columns, respelt
+from livefit_worker.spans import Spans
 
 BATCH_ROWS = 32_768
+_INDEX = "__index_level_"
+"""pandas stores a frame's index as a column that its users never see."""
+
+
+def open_parquet(stream: io.BufferedReader) -> parquet.ParquetFile:
+    with reading():
+        return parquet.ParquetFile(
+            _seekable(stream), pre_buffer=False, page_checksum_verification=True
+        )
 
 
 class ParquetSource:
-    def __init__(self, stream: io.BufferedReader, model: ModelSettings) -> None:
-        with _reading():
-            self._file = parquet.ParquetFile(_seekable(stream), pre_buffer=False)
-        names = _flat(self._file.schema_arrow.empty_table()).column_names
-        # pandas stores a frame's index as a column that its users never see.
-        visible = ["" if name.startswith("__index_level_") else name for name in names]
-        self.model, columns = match_columns(visible, model)
-        self._names = {field: names[index] for field, index in columns.items()}
+    partitions = None
 
-    def batches(self) -> Iterator[Batch]:
-        with _reading():
-            for rows in self._file.iter_batches(BATCH_ROWS):
-                table = _flat(pyarrow.table(rows))
-                columns = {field: pl.Series(table[name]) for field, name in self._names.items()}
-                yield Batch(len(rows), columns, {}, functools.partial(_as_json, rows))
+    def __init__(self, file: parquet.ParquetFile, fields: Fields) -> None:
+        self._file, self._stored = file, flat_table(file.schema_arrow.empty_table()).column_names
+        visible = ["" if name.startswith(_INDEX) else name for name in self._stored]
+        self._names = respelt(visible, fields.names)
+        match_columns(self._names, fields)
+
+    def names(self) -> list[str]:
+        return [name for name in self._names if name]
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        stored = {f: self._stored[i] for f, i in match_columns(self._names, fields).items()}
+
+        def batch(rows: pyarrow.RecordBatch) -> Batch:
+            table = flat_table(pyarrow.table(rows))
+            columns = {field: pl.Series(table[name]) for field, name in stored.items()}
+            return Batch(len(rows), columns, {}, functools.partial(_as_json, rows))
+
+        return map(batch, self._rows())
+
+    def messages(self, key: str | None) -> Iterator[Spans]:
+        return (
+            rows_as_json(pl.DataFrame(rows).select(pl.exclude(f"^{_INDEX}.*$")))
+            for rows in self._rows()
+        )
 
     def absent_field(self) -> None:
         return None
 
-
-def _flat(table: pyarrow.Table) -> pyarrow.Table:
-    """With the fields of structs as columns, under dotted paths."""
-    while any(map(pyarrow.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    return table
+    def _rows(self) -> Iterator[pyarrow.RecordBatch]:
+        with reading():
+            yield from self._file.iter_batches(BATCH_ROWS)
 
 
 def _as_json(rows: pyarrow.RecordBatch, index: int) -> bytes:
@@ -63,7 +83,7 @@ def _seekable(stream: io.BufferedReader) -> IO[bytes]:
 
 
 @contextlib.contextmanager
-def _reading() -> Iterator[None]:
+def reading() -> Iterator[None]:
     try:
         yield
     except pyarrow.ArrowException as error:

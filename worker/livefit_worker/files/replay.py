@@ -2,22 +2,21 @@
 
 import contextlib
 import itertools
+import math
 import os
-from collections.abc import Iterator
 from pathlib import Path
-
-import polars as pl
 
 from livefit import archive
 from livefit.errors import LivefitError
+from livefit.joining.join import Settled
+from livefit.learning.store import UNPLACED
 from livefit_worker.background import Background
 from livefit_worker.batch import Batch
-from livefit_worker.files.pacing import paced
+from livefit_worker.files.inputs import Inputs
 from livefit_worker.files.sinks import open_sink
-from livefit_worker.files.source import open_source
-from livefit_worker.messages import Reject
+from livefit_worker.messages import Receipt
 from livefit_worker.pipeline import Outcome, Pipeline
-from livefit_worker.settings import ReplaySettings
+from livefit_worker.settings.commands import ReplaySettings
 from livefit_worker.tally import Tally
 
 
@@ -25,44 +24,62 @@ class Replay:
     def __init__(self, settings: ReplaySettings, files: contextlib.ExitStack) -> None:
         """Every mistake that can be seen before the first row is raised here."""
         _refuse_to_overwrite(settings.file, settings.out, settings.rejects, settings.save)
+        _refuse_to_overwrite(settings.labels, settings.out, settings.rejects, settings.save)
         _refuse_to_overwrite(settings.load, settings.out, settings.rejects)
         if settings.save and (settings.save.is_dir() or not settings.save.parent.is_dir()):
             raise LivefitError(f"--save {settings.save}: name a file, in a folder that exists")
-        self._settings, self.tally = settings, Tally()
-        self._source = files.enter_context(open_source(settings.file, settings))
-        self._pipeline = Pipeline(self._source.model)
+        self._settings, self._inputs = settings, Inputs(settings, files)
+        self.pairs, self.tally = self._inputs.pairs, Tally(self._inputs.is_joined)
+        model, self._has_partitions = self._inputs.model, (self._inputs.partitions or 1) > 1
+        self._pipeline = Pipeline(model, settings)
         self.models = self._pipeline.models
         if settings.load:
             saved = archive.from_bytes(settings.load.read_bytes())
-            saved.check_fits(self._source.model, keyed=settings.key is not None)
-            saved.load_into(self.models)
+            saved.check_fits(model, keyed=model.key is not None)
+            is_unplaced = self._has_partitions and model.order_dependence
+            saved.load_into(self.models, UNPLACED if is_unplaced else 0)
         self._write = files.enter_context(open_sink(settings.out))
         self._rejects = settings.rejects and files.enter_context(settings.rejects.open("wb"))
         self._writer = files.enter_context(contextlib.closing(Background()))
 
-    def batches(self) -> Iterator[Batch]:
-        return paced(self._source.batches(), self._settings)
-
-    def step(self, batch: Batch) -> Outcome:
-        outcome, first_row = self._pipeline.step(batch), self.tally.read + 1
-        rows = pl.Series("row", outcome.accepted + first_row)
-        self._writer.start(self._write, outcome.predictions.hstack([rows]))
-        if self._rejects:
-            for index, reason in outcome.faults.items():
-                origin = {"row": first_row + index}
-                self._rejects.write(Reject.encode(batch.original(index), reason, origin) + b"\n")
-        self.tally.add(outcome)
+    def step(self, rows: Batch | None, labels: Batch | None = None) -> Outcome:
+        if self._inputs.is_joined or rows is None:
+            outcome = self._pipeline.step_joined(rows, labels)
+        elif self._has_partitions:
+            outcome = self._pipeline.step_partitions(rows)
+        else:
+            outcome = self._pipeline.step(rows)
+        if rows:
+            self._writer.start(self._write, outcome.predictions)
+            self.tally.add(outcome)
+            for index, reason in outcome.faults.items() if self._rejects else ():
+                self._reject(Receipt.of(rows, index), reason, {})
+        else:
+            self.tally.learnt += outcome.learnt
+        self._settle(outcome.settled)
         return outcome
 
     def finish(self) -> None:
         self._writer.wait()
+        for join in self._pipeline.joins.values():
+            self._settle(join.wait(math.inf))
         settings, tally = self._settings, self.tally
         # Loaded models may only be asked to predict.
         if not tally.learnt and not (settings.load and tally.predicted):
-            reason = self._source.absent_field() or tally.why_nothing_was_learnt()
+            reason = self._inputs.absent_field() or tally.why_nothing_was_learnt()
             raise LivefitError(f"nothing was learnt: {reason}")
         if settings.save:
             _replace(settings.save, archive.to_bytes(self.models))
+
+    def _settle(self, settled: Settled) -> None:
+        self.tally.add_labels(settled)
+        source = {"file": str(self._settings.labels)} if self._settings.labels else {}
+        for receipt, reason in settled.refused:
+            self._reject(Receipt.unpack(receipt), reason, source)
+
+    def _reject(self, receipt: Receipt, reason: str, source: dict[str, str]) -> None:
+        if self._rejects:
+            self._rejects.write(receipt.reject(reason, source) + b"\n")
 
 
 def _replace(path: Path, data: bytes) -> None:

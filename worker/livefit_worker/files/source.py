@@ -4,58 +4,81 @@ import contextlib
 import io
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol, cast
 
+import pyarrow
+
 from livefit.errors import LivefitError
 from livefit_worker.batch import Batch
+from livefit_worker.extras import needing
+from livefit_worker.fields import Fields
+from livefit_worker.files import blocks
 from livefit_worker.files.delimited import CsvSource
-from livefit_worker.files.json_lines import JsonLinesSource
-from livefit_worker.files.parquet import ParquetSource
-from livefit_worker.settings import MESSAGE_KEY, MESSAGE_TIME, ModelSettings
+from livefit_worker.files.json_values import JsonSource
+from livefit_worker.files.text import as_utf8, stream_of
+from livefit_worker.settings.cluster import RegistrySettings
+from livefit_worker.settings.files import FileSettings
+from livefit_worker.spans import Spans
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_UNREADABLE = {
-    b"\x1f\x8b": "compressed with gzip: pipe it through zcat, and give - as the file",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd: pipe it through zstdcat, and give - as the file",
-    b"PK\x03\x04": "a workbook or a zip archive: save the data as CSV",
-    b"\xff\xfe": "UTF-16 text: save it as UTF-8",
-    b"\xfe\xff": "UTF-16 text: save it as UTF-8",
-}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class Source(Protocol):
-    model: ModelSettings  # with `.` spelt out
+    @property
+    def partitions(self) -> int | None:
+        """Of the topic, for a recording."""
 
-    def batches(self) -> Iterator[Batch]: ...
+    def names(self) -> list[str]:
+        """The fields that `.` may stand for."""
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        """A mistake that shows before the first row is raised by this call itself."""
+
+    def messages(self, key: str | None) -> Iterator[Spans]:
+        """Each row as a JSON object."""
 
     def absent_field(self) -> str | None:
         """Name a field that the records seem to lack, where there was no header to check."""
 
 
 @contextlib.contextmanager
-def open_source(path: Path, model: ModelSettings) -> Iterator[Source]:
-    for field in {MESSAGE_KEY, MESSAGE_TIME}.intersection(model.fields):
-        raise LivefitError(f"{field} is part of a Kafka message: for a file, name a field")
+def open_source(path: Path, settings: FileSettings, fields: Fields) -> Iterator[Source]:
+    """A table's header is known by its having the `fields`."""
     with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-        stream = cast(io.BufferedReader, file)
-        if stream.peek().startswith(_BYTE_ORDER_MARK):
-            stream.read(len(_BYTE_ORDER_MARK))
-        yield _source_for(path, stream, model)
+        yield _source_for(path, cast(io.BufferedReader, file), settings, fields)
 
 
-def _source_for(path: Path, stream: io.BufferedReader, model: ModelSettings) -> Source:
-    head = stream.peek()
-    for mark, problem in _UNREADABLE.items():
-        if head.startswith(mark):
-            raise LivefitError(f"{path} is {problem}")
-    if head.startswith(b"PAR1"):
-        return ParquetSource(stream, model)
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") and re.match(rb"\s*\[\s*\{", head):
-        raise LivefitError(
-            f"{path} is a JSON array: write one object on each line, as `jq -c .[]` does"
-        )
-    if path.suffix.lower() in (".jsonl", ".ndjson") or head.lstrip().startswith(b"{"):
-        return JsonLinesSource(stream, model)
-    return CsvSource(stream, model)
+def _source_for(
+    path: Path, stream: io.BufferedReader, settings: FileSettings, fields: Fields
+) -> Source:
+    for mark, compression in _COMPRESSIONS.items():
+        if stream.peek().startswith(mark):
+            stream = stream_of(_chunks(pyarrow.input_stream(stream, compression).read, path))
+    if stream.peek().startswith(b"PAR1"):
+        from livefit_worker.files import parquet, recording
+
+        file = parquet.open_parquet(stream)
+        if recording.is_recording(file):
+            registry = settings if isinstance(settings, RegistrySettings) else None
+            return recording.Recording(file, fields, registry)
+        return parquet.ParquetSource(file, fields)
+    if stream.peek().startswith(_WORKBOOKS):
+        with needing("xlsx", "a workbook"):
+            from livefit_worker.files.workbook import sheet_as_csv
+
+        return CsvSource(stream_of(sheet_as_csv(stream, settings.sheet, fields)), settings, fields)
+    text = as_utf8(_chunks(stream.read1, path), settings.encoding)
+    is_json = re.match(rb"\s*(\{|\[\s*([{\]]|$))", text.peek())
+    if is_json or {".jsonl", ".ndjson"}.intersection(map(str.lower, path.suffixes)):
+        return JsonSource(text, settings, fields)
+    return CsvSource(text, settings, fields)
+
+
+def _chunks(read: Callable[[int], bytes], path: Path) -> Iterator[bytes]:
+    try:
+        yield from iter(lambda: read(max(blocks.BLOCK_BYTES, io.DEFAULT_BUFFER_SIZE)), b"")
+    except OSError as error:
+        raise LivefitError(f"{path} is damaged or cut short: {error}") from None

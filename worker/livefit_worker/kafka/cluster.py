@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -10,51 +11,59 @@ from kafka.admin import ConfigResource, OffsetSpec
 from kafka.protocol.consumer import IsolationLevel
 
 from livefit.errors import LivefitError
-from livefit_worker.kafka.internals import batch_consumer
+from livefit_worker.kafka import access, internals
+from livefit_worker.settings.cluster import ClusterSettings
+from livefit_worker.settings.commands import Position
 
 CONNECT_TIMEOUT_MS = 5_000
 REQUEST_TIMEOUT_MS = 10_000
 FETCH_BYTES_PER_PARTITION = 4 << 20
 FETCH_BYTES = 16 << 20
+MAX_RESPONSE_BYTES = 100 << 20
+NEW_PARTITIONS_SEEN_MS = 10_000
 
 EARLIEST, LATEST = OffsetSpec.EARLIEST, OffsetSpec.LATEST
 
 
 class Cluster:
-    def __init__(self, brokers: str) -> None:
-        self.brokers = brokers
-        self._config = {
-            "bootstrap_servers": brokers,
+    def __init__(self, settings: ClusterSettings) -> None:
+        self.brokers, self._chosen = settings.brokers, settings.client
+        self._config = access.security_config(settings) | {
+            "bootstrap_servers": settings.brokers,
             "client_id": "livefit",
             "bootstrap_timeout_ms": CONNECT_TIMEOUT_MS,
             "request_timeout_ms": REQUEST_TIMEOUT_MS,
             "reconnect_backoff_max_ms": 1_000,
             # Waited for metadata several times at each start, and between transactions.
             "retry_backoff_ms": 10,
+            "metadata_max_age_ms": NEW_PARTITIONS_SEEN_MS,
+            "receive_message_max_bytes": MAX_RESPONSE_BYTES,
         }
-        try:
-            self.admin = KafkaAdminClient(**self._config)
-        except (errors.KafkaError, ValueError):
-            raise LivefitError(
-                f"no Kafka broker answers at {brokers}: check --brokers, "
-                "or start one with `livefit broker`"
-            ) from None
+        with internals.connection_failures() as failures:
+            try:
+                self.admin = KafkaAdminClient(**self._config_for(KafkaAdminClient, {}))
+            except (errors.KafkaError, ValueError) as error:
+                raise LivefitError(access.explain_silence(settings, [*failures, error])) from None
 
     def consumer(self, fetch_bytes: int = FETCH_BYTES, **config: Any) -> KafkaConsumer:
         """It never picks a position by itself: a gap in a log is for the caller to judge."""
-        return batch_consumer(
-            **self._config,
-            auto_offset_reset="none",
-            max_partition_fetch_bytes=FETCH_BYTES_PER_PARTITION,
-            fetch_max_bytes=fetch_bytes,
-            metrics_enabled=False,
-            **config,
-        )
+        config |= {"auto_offset_reset": "none", "metrics_enabled": False}
+        config |= {
+            "max_partition_fetch_bytes": FETCH_BYTES_PER_PARTITION,
+            "fetch_max_bytes": fetch_bytes,
+        }
+        return internals.batch_consumer(**self._config_for(KafkaConsumer, config))
 
     def producer(self, **config: Any) -> KafkaProducer:
-        return KafkaProducer(
-            **self._config, max_block_ms=REQUEST_TIMEOUT_MS, metrics_enabled=False, **config
-        )
+        config |= {"max_block_ms": REQUEST_TIMEOUT_MS, "metrics_enabled": False}
+        config |= {"max_request_size": MAX_RESPONSE_BYTES}
+        return KafkaProducer(**self._config_for(KafkaProducer, config))
+
+    def _config_for(self, client: Any, own: dict[str, Any]) -> dict[str, Any]:
+        chosen = {
+            name: value for name, value in self._chosen.items() if name in client.DEFAULT_CONFIG
+        }
+        return self._config | own | chosen
 
     def partitions(self, topic: str) -> list[TopicPartition]:
         """Empty when there is no such topic. Unlike a consumer's question, it creates nothing."""
@@ -67,27 +76,47 @@ class Cluster:
     def topic_id(self, topic: str) -> str:
         return str(self.admin.describe_topics([topic])[0]["topic_id"])
 
-    def offsets(
+    def places(
         self, partitions: Iterable[TopicPartition], at: int, stable: bool = False
-    ) -> dict[int, int]:
-        """By partition number, at EARLIEST, LATEST or a time in milliseconds.
+    ) -> dict[TopicPartition, int]:
+        """The offsets at EARLIEST, LATEST or a time in milliseconds.
 
         LATEST counts uncommitted records, unless `stable`, which can lag a committed transaction.
         """
         isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         specs = dict.fromkeys(partitions, at)
-        found = _retrying(lambda: self.admin.list_partition_offsets(specs, isolation))
-        return {partition.partition: answer.offset for partition, answer in found.items()}
+        found = (
+            _retrying(lambda: self.admin.list_partition_offsets(specs, isolation)) if specs else {}
+        )
+        return {partition: answer.offset for partition, answer in found.items()}
+
+    def offsets(
+        self, partitions: Iterable[TopicPartition], at: int, stable: bool = False
+    ) -> dict[int, int]:
+        """As `places`, by partition number."""
+        return {p.partition: offset for p, offset in self.places(partitions, at, stable).items()}
+
+    def resolve(self, partitions: list[TopicPartition], position: Position) -> dict[int, int]:
+        """The offsets that a user's "earliest", "latest", offset or time stands for."""
+        if isinstance(position, int):
+            return {place.partition: position for place in partitions}
+        offsets = self.offsets(partitions, EARLIEST if position == "earliest" else LATEST)
+        if isinstance(position, datetime):
+            time_ms = round(position.replace(tzinfo=position.tzinfo or UTC).timestamp() * 1000)
+            offsets |= {
+                p: at for p, at in self.offsets(partitions, max(time_ms, 0)).items() if at >= 0
+            }
+        return offsets
 
     def topic_config(self, topic: str) -> dict[str, str]:
+        """Empty where no ACL allows it to be seen."""
         resources = [ConfigResource("TOPIC", topic)]
         found = _retrying(lambda: self.admin.describe_configs(resources, config_filter="all"))
-        if not found["topic"][topic]:
-            raise LivefitError(f"there is no topic {topic!r}: `livefit run` makes it again")
         return {name: entry["value"] for name, entry in found["topic"][topic].items()}
 
-    def has_offsets(self, group: str) -> bool:
-        return bool(_retrying(lambda: self.admin.list_group_offsets(group))[group])
+    def group_offsets(self, group: str) -> dict[TopicPartition, int]:
+        found = _retrying(lambda: self.admin.list_group_offsets(group))[group]
+        return {place: answer.offset for place, answer in found.items()}
 
     def has_members(self, group: str) -> bool:
         return bool(_retrying(lambda: self.admin.describe_groups([group]))[group]["members"])
@@ -110,10 +139,10 @@ def _retrying(ask: Callable[[], Any]) -> Any:
 
 
 @contextlib.contextmanager
-def connect(brokers: str) -> Iterator[Cluster]:
-    cluster = Cluster(brokers)
+def connect(settings: ClusterSettings) -> Iterator[Cluster]:
+    cluster = Cluster(settings)
     with cluster.admin:
         try:
             yield cluster
         except errors.KafkaError as error:
-            raise LivefitError(f"Kafka at {brokers}: {error}") from error
+            raise LivefitError(access.explain(settings, error)) from error

@@ -1,14 +1,37 @@
-"""A pipeline's models as last committed, for those who only look."""
+"""A pipeline's models as last committed, outside any worker."""
 
+import logging
+
+from livefit.learning.saving import Changes
+from livefit.learning.store import UNPLACED
 from livefit.models import Models
 from livefit_worker.kafka.cluster import Cluster
-from livefit_worker.kafka.restoring import restore_all, stored_definition
-from livefit_worker.kafka.state import Progress
+from livefit_worker.kafka.reading import Reader
+from livefit_worker.kafka.relearning import Relearner
+from livefit_worker.kafka.restoring import Restorer, stored_definition
 from livefit_worker.kafka.topics import Names, no_such_pipeline
 
+log = logging.getLogger(__name__)
 
-def committed_models(cluster: Cluster, names: Names) -> tuple[Models, list[Progress]]:
-    if (definition := stored_definition(cluster, names)) is None:
-        raise no_such_pipeline(cluster, names)
-    models = Models(definition.model)
-    return models, list(restore_all(cluster, names, models).values())
+
+class Committed:
+    def __init__(self, cluster: Cluster, names: Names) -> None:
+        if (definition := stored_definition(cluster, names)) is None:
+            raise no_such_pipeline(cluster, names)
+        self.definition, self.models = definition, Models(definition.model)
+        self.restorer = restorer = Restorer(self.models)
+        with Reader(cluster, cluster.partitions(names.state)) as reader:
+            for _, records in reader.to_end():
+                restorer.read(records)
+        restorer.load()
+        restorer.progress.pop(UNPLACED, None)
+        self.progress = restorer.progress
+        self.unsaved: dict[int, list[Changes]] = {}
+        """What was learnt again for each partition, which the state topic lacks."""
+        relearner = Relearner(cluster, definition, self.models, restorer)
+        for partition in self.progress:
+            if obstacle := relearner.obstacle(partition):
+                log.warning("%s", obstacle)
+                relearner.give_up(partition)
+            self.unsaved[partition] = relearner.catch_up(partition)
+            restorer.take_over(partition)

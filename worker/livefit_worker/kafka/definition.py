@@ -4,55 +4,51 @@ import hashlib
 import logging
 import random
 import threading
-from datetime import UTC, datetime
 
-from kafka.errors import KafkaError
+from kafka.errors import AuthorizationError, KafkaError
 
 from livefit import archive
 from livefit.errors import LivefitError
 from livefit.learning.store import UNPLACED
 from livefit.models import Models
 from livefit.terms.parser import parse
-from livefit_worker.decoding.decoder import sample, usual_fields
-from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
+from livefit_worker.decoding.decoder import SAMPLE_SIZE, Decoder
+from livefit_worker.decoding.registry import Registry, RegistryDownError
+from livefit_worker.kafka.cluster import Cluster
 from livefit_worker.kafka.outbox import Outbox, maintenance
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.restoring import stored_definition
-from livefit_worker.kafka.state import Definition, Progress, damaged
+from livefit_worker.kafka.state import SHARD, Definition, Progress, damaged
 from livefit_worker.kafka.topics import Names
-from livefit_worker.settings import MESSAGE_KEY, ModelSettings, RunSettings
+from livefit_worker.settings.commands import RunSettings
+from livefit_worker.settings.model import ModelSettings
+from livefit_worker.spans import Spans
 
 log = logging.getLogger(__name__)
 
 CREATION_ATTEMPTS = 10
+REGISTRY_RETRY_S = 2
 _ADJUSTABLE = {"level", "min_rows", "max_keys", "max_levels"}
 """No stored sum depends on these, so they may change from one run to the next."""
 
 
-def require_one_order(model: ModelSettings, partitions: int) -> None:
-    if (cause := model.order_dependence) and partitions > 1 and model.key != MESSAGE_KEY:
-        raise LivefitError(
-            f"{cause} needs each model's rows in one order, and the topic has {partitions} "
-            f"partitions: use --key {MESSAGE_KEY}, one partition"
-            + (", or a span of time such as 2h" if "rows" in cause else "")
-            + (", or --compare" if "learner" in cause else "")
-        )
-
-
 def agree_on_definition(
-    cluster: Cluster, names: Names, settings: RunSettings, stop: threading.Event
+    cluster: Cluster, registry: Registry, settings: RunSettings, stop: threading.Event
 ) -> Definition | None:
     """None when the worker was stopped while `.` waited for a message."""
-    has_run, attempts = cluster.has_offsets(names.group), 0
+    names = Names(settings.name)
+    has_run, attempts = bool(cluster.group_offsets(names.group)), 0
     while (stored := stored_definition(cluster, names)) is None:
         if has_run:
             raise damaged(f"{names.state} is empty, yet {names.group} has committed offsets")
-        if (proposal := _propose(cluster, settings, stop)) is None:
+        if (proposal := _propose(cluster, registry, settings, stop)) is None:
             return None
         try:
             _create(cluster, names, settings, proposal)
-        except KafkaError:
-            if (attempts := attempts + 1) == CREATION_ATTEMPTS:
+        except KafkaError as error:
+            if (attempts := attempts + 1) == CREATION_ATTEMPTS or isinstance(
+                error, AuthorizationError
+            ):
                 raise
             stop.wait(random.uniform(0, attempts))  # most likely fenced by another new worker
     _refuse_changes(stored, settings)
@@ -60,17 +56,27 @@ def agree_on_definition(
     return stored.model_copy(update={"model": model})
 
 
-def _propose(cluster: Cluster, settings: RunSettings, stop: threading.Event) -> Definition | None:
-    model, starts = settings.model_only(), _starts(cluster, settings)
+def _propose(
+    cluster: Cluster, registry: Registry, settings: RunSettings, stop: threading.Event
+) -> Definition | None:
+    model, starts = settings.model_only(on_kafka=True), _starts(cluster, settings.topic, settings)
     if parse(model.formula).has_dot:
-        if not (fields := _first_fields(cluster, settings, starts, stop)):
+        if not (
+            fields := _first_fields(
+                cluster, Decoder(model.fields, registry), settings, starts, stop
+            )
+        ):
             return None
         model = model.resolved(fields)
+    labels_topic = settings.labels_topic if settings.labels_topic and model.label_fields else None
     return Definition(
         topic=settings.topic,
+        labels_topic=labels_topic,
         model=model,
         given_formula=settings.formula,
         starts=starts,
+        label_starts=_starts(cluster, labels_topic, settings) if labels_topic else {},
+        state_partitions=len(cluster.partitions(Names(settings.name).state)),
         loaded=_digest(settings),
         has_unplaced=bool(settings.load and model.order_dependence and len(starts) > 1),
     )
@@ -78,42 +84,50 @@ def _propose(cluster: Cluster, settings: RunSettings, stop: threading.Event) -> 
 
 def _create(cluster: Cluster, names: Names, settings: RunSettings, definition: Definition) -> None:
     """The definition and any loaded models commit together, and only for one worker."""
-    with maintenance(cluster, names, settings.topic) as outbox:
+    with maintenance(cluster, names, definition.state_partitions) as outbox:
         if stored_definition(cluster, names) is None:
             if settings.load:
                 _send_loaded(outbox, definition, archive.from_bytes(settings.load.read_bytes()))
-            outbox.send_definition(definition.model_dump_json().encode())
-            outbox.commit({})
+            outbox.send_definition(definition)
 
 
 def _send_loaded(outbox: Outbox, definition: Definition, saved: archive.Archive) -> None:
     saved.check_fits(definition.model, keyed=definition.model.key is not None)
-    models = Models(definition.model)
+    models, partition = Models(definition.model), UNPLACED if definition.has_unplaced else 0
     saved.load_into(models)
+    for parts in models.parts(0):
+        outbox.send_parts(SHARD, partition, dict(parts))
     progress = Progress(offset=definition.starts[0], rows=models.rows_learnt(0), clock=saved.clock)
-    outbox.send_state(UNPLACED if definition.has_unplaced else 0, dict(saved.parts), progress)
+    outbox.send_progress(partition, progress)
 
 
-def _starts(cluster: Cluster, settings: RunSettings) -> dict[int, int]:
+def _starts(cluster: Cluster, topic: str, settings: RunSettings) -> dict[int, int]:
     if settings.start == "earliest" and not settings.load:
         return {}
-    partitions = cluster.partitions(settings.topic)
-    starts = cluster.offsets(partitions, EARLIEST if settings.start == "earliest" else LATEST)
-    if isinstance(time := settings.start, datetime):
-        time_ms = max(0, round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000))
-        starts |= {p: at for p, at in cluster.offsets(partitions, time_ms).items() if at >= 0}
-    return starts
+    return cluster.resolve(cluster.partitions(topic), settings.start)
 
 
 def _first_fields(
-    cluster: Cluster, settings: RunSettings, starts: dict[int, int], stop: threading.Event
+    cluster: Cluster,
+    decoder: Decoder,
+    settings: RunSettings,
+    starts: dict[int, int],
+    stop: threading.Event,
 ) -> list[str]:
     log.info("reading the first messages of %s to spell out `.`", settings.topic)
+    messages: list[bytes | None] = []
     with Reader(cluster, cluster.partitions(settings.topic), starts) as reader:
         while not stop.is_set():
-            messages = [m for _, records in reader.poll() for m in sample(records.values)]
-            if fields := usual_fields(messages):
-                return fields
+            fetched = [] if messages else [records.values for _, records in reader.poll()]
+            messages += [m for values in fetched for m in values.take(slice(SAMPLE_SIZE)).to_list()]
+            try:
+                if fields := decoder.usual_fields(Spans.of(messages)):
+                    return fields
+            except RegistryDownError as error:
+                log.warning("%s: trying again", error)
+                stop.wait(REGISTRY_RETRY_S)
+                continue
+            messages = []
             if settings.until_end and reader.caught_up:
                 raise LivefitError(f"{settings.topic} has no JSON object to tell what `.` means")
     return []
@@ -127,9 +141,10 @@ def _refuse_changes(stored: Definition, settings: RunSettings) -> None:
     fixed = set(ModelSettings.model_fields) - _ADJUSTABLE
     if settings.formula == stored.given_formula:
         fixed.remove("formula")
-    changes = [stored.model.differences(settings.model_only(), fixed)]
-    if stored.topic != settings.topic:
-        changes.append(f"topic {stored.topic!r}, not {settings.topic!r}")
+    changes = [stored.model.differences(settings.model_only(on_kafka=True), fixed)]
+    for name in ("topic", "labels_topic"):
+        if (then := getattr(stored, name)) != (now := getattr(settings, name)):
+            changes.append(f"{name.replace('_', '-')} {then!r}, not {now!r}")
     if settings.load and stored.loaded != _digest(settings):
         changes.append(f"already started, and not from {settings.load}")
     if any(changes):

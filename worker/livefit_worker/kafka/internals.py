@@ -5,15 +5,20 @@ looks after groups, retries, sequence numbers and transactions.
 """
 
 import contextlib
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.producer.producer_batch import ProducerBatch
+from kafka.util import Timer
 
 from livefit_worker.kafka.pack import PackedBatch
-from livefit_worker.kafka.unpack import Records, unpack
+from livefit_worker.kafka.unpack import unpack
+from livefit_worker.records import Records
+
+MAX_FETCHES_PER_POLL = 500
 
 
 def batch_consumer(**config: Any) -> KafkaConsumer:
@@ -52,8 +57,8 @@ class _WholeFetch:
         self.drain()
         if not data:
             return []
-        records = unpack(data, self.next_fetch_offset, self._aborted)
-        self.next_fetch_offset, self.leader_epoch = records.next_offset, records.leader_epoch
+        records, self.leader_epoch = unpack(data, self.next_fetch_offset, self._aborted)
+        self.next_fetch_offset = records.next_offset
         return [records]
 
     def drain(self) -> None:
@@ -62,9 +67,40 @@ class _WholeFetch:
             self._on_drain(self)
 
 
+@contextlib.contextmanager
+def connection_failures() -> Iterator[list[Exception]]:
+    """A client that cannot connect only says that it timed out. Its log has the causes."""
+    failures, logger = list[Exception](), logging.getLogger("kafka.net.manager")
+
+    def keep(record: logging.LogRecord) -> bool:
+        failures.extend(part for part in record.args or () if isinstance(part, Exception))
+        return False
+
+    logger.addFilter(keep)
+    logger.setLevel(logging.WARNING)
+    try:
+        yield failures
+    finally:
+        logger.setLevel(logging.NOTSET)
+        logger.removeFilter(keep)
+
+
 def join_group(consumer: KafkaConsumer, timeout_s: float) -> bool:
     """Wait for a stable group, and no longer: `poll` would go on to wait for records."""
     return bool(consumer._coordinator.poll(timeout_ms=timeout_s * 1000))
+
+
+def must_rejoin(consumer: KafkaConsumer) -> bool:
+    return bool(consumer._coordinator.need_rejoin())
+
+
+def note_poll(consumer: KafkaConsumer) -> None:
+    consumer._coordinator.poll_heartbeat()
+
+
+def poll_once(consumer: KafkaConsumer, timeout_s: float) -> dict[TopicPartition, list[Records]]:
+    """`poll` goes round until its time is up, and would rejoin the group unasked on the way."""
+    return dict(consumer._poll_once(Timer(timeout_s * 1000), MAX_FETCHES_PER_POLL))
 
 
 class _FinishedRecords:
@@ -99,11 +135,12 @@ class _FinishedRecords:
 
 
 class Delivery:
-    """A batch, queued on a producer that has an open transaction."""
+    """A batch, queued on a producer. A transactional one must have an open transaction."""
 
     def __init__(self, producer: KafkaProducer, to: TopicPartition, batch: PackedBatch) -> None:
         producer.partitions_for(to.topic)
-        producer._transaction_manager.maybe_add_partition_to_transaction(to)
+        if producer.config["transactional_id"]:
+            producer._transaction_manager.maybe_add_partition_to_transaction(to)
         queued, accumulator = ProducerBatch(to, _FinishedRecords(batch)), producer._accumulator
         with accumulator._tp_lock(to):
             accumulator._batches[to].append(queued)

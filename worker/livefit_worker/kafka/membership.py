@@ -7,10 +7,12 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from kafka import ConsumerRebalanceListener, TopicPartition
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.errors import RebalanceInProgressError
 
+from livefit_worker.kafka import internals
 from livefit_worker.kafka.cluster import Cluster
-from livefit_worker.kafka.internals import join_group
-from livefit_worker.kafka.unpack import Records
+from livefit_worker.records import Records
 
 log = logging.getLogger(__name__)
 
@@ -23,63 +25,94 @@ class Assignment(NamedTuple):
     generation: Any
     """The group's metadata as of the assignment. The broker refuses commits once it is stale."""
 
+    def follows(self, earlier: "Assignment") -> bool:
+        """If so, nobody else can have had a partition that is in both."""
+        now, then = self.generation, earlier.generation
+        return bool((now.member_id, now.generation_id) == (then.member_id, then.generation_id + 1))
+
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
-    """New partitions arrive paused. The `on_` methods run on the client's I/O thread."""
+    """Partitions arrive paused. The `on_` methods run on the client's I/O thread."""
 
     def __init__(
-        self, cluster: Cluster, group: str, topic: str, failover_s: float, stop: threading.Event
+        self,
+        cluster: Cluster,
+        group: str,
+        topics: list[str],
+        failover_s: float,
+        stop: threading.Event,
     ) -> None:
-        self.assignment: Assignment | None = None
+        self._assignment: Assignment | None = None
         self.on_wait: Callable[[], None] = lambda: None
-        self._topic, self._stop = topic, stop
+        self._stop = stop
         self._consumer = cluster.consumer(
             group_id=group,
             session_timeout_ms=round(failover_s * 1000),
             heartbeat_interval_ms=min(1000, round(failover_s * 250)),
+            # The only one that keeps equal partition numbers of two topics together.
+            partition_assignment_strategy=[RangePartitionAssignor],
         )
-        self._consumer.subscribe([topic], listener=self)
-        self._consumer.partitions_for_topic(topic)  # or the first assignment may be empty
+        self._consumer.subscribe(topics, listener=self)
+        for topic in topics:
+            self._consumer.partitions_for_topic(topic)  # or the first assignment may be empty
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        self.assignment = None
+        self._assignment = None
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        self.pause()
+        self._pause()
         for partition in assigned:
             self._consumer.seek(partition, 0)  # until the state says where
-        numbers = sorted(partition.partition for partition in assigned)
-        self.assignment = Assignment(numbers, self._consumer.group_metadata())
+        numbers = sorted({partition.partition for partition in assigned})
+        self._assignment = Assignment(numbers, self._consumer.group_metadata())
 
-    def join(self) -> None:
-        """Return once the group is stable, or the worker is told to stop.
+    @property
+    def must_rejoin(self) -> bool:
+        """The group waits for this member, which may commit before it answers."""
+        return internals.must_rejoin(self._consumer)
+
+    def join(self) -> Assignment | None:
+        """Return once the group is stable; or with None, once the worker is told to stop.
 
         kafka-python throws away a join that completes while nobody waits for it.
         """
         noticed = time.monotonic()
-        while not join_group(self._consumer, JOIN_WAIT_S) and not self._stop.is_set():
+        while not (internals.join_group(self._consumer, JOIN_WAIT_S) and self._assignment):
+            if self._stop.wait(0.01):
+                return None
             self.on_wait()
             if time.monotonic() - noticed > NOTICE_INTERVAL_S:
                 noticed = time.monotonic()
                 log.warning("still waiting for the consumer group: is the broker up?")
+        self._pause()
+        return self._assignment
 
-    def poll(self, timeout_s: float) -> list[tuple[int, Records]]:
-        fetched = self._consumer.poll(timeout_s * 1000)
-        if not fetched:
-            self.join()
-        return [(tp.partition, records) for tp, fetches in fetched.items() for records in fetches]
+    def poll(self, timeout_s: float) -> list[tuple[TopicPartition, Records]]:
+        before, fetched = self._assignment, internals.poll_once(self._consumer, timeout_s)
+        if self._assignment is not before:
+            raise RebalanceInProgressError("it began before this worker could commit")
+        return [(place, records) for place, fetches in fetched.items() for records in fetches]
 
-    def lag(self, partition: int, offset: int) -> int:
+    def stay(self) -> None:
+        """Say that this member is alive, while it does not poll."""
+        internals.note_poll(self._consumer)
+
+    def lag(self, place: TopicPartition, offset: int) -> int:
         """As of the last fetch."""
-        end: int = self._consumer.highwater(TopicPartition(self._topic, partition)) or 0
+        end: int = self._consumer.highwater(place) or 0
         return max(end - offset, 0)
 
-    def pause(self) -> None:
-        self._consumer.pause(*self._consumer.assignment())
+    def resume(self, place: TopicPartition, offset: int) -> None:
+        if place not in self._consumer.assignment():
+            raise RebalanceInProgressError(f"{place.topic} was not assigned alike")
+        self._consumer.seek(place, offset)
+        self._consumer.resume(place)
 
-    def resume(self, partition: int, offset: int) -> None:
-        self._consumer.seek(TopicPartition(self._topic, partition), offset)
-        self._consumer.resume(TopicPartition(self._topic, partition))
+    def hold(self, place: TopicPartition, is_held: bool) -> None:
+        (self._consumer.pause if is_held else self._consumer.resume)(place)
 
     def close(self) -> None:
         self._consumer.close(timeout_ms=2_000)
+
+    def _pause(self) -> None:
+        self._consumer.pause(*self._consumer.assignment())

@@ -7,14 +7,15 @@ import numpy as np
 from crc32c import crc32c
 
 from livefit.errors import LivefitError
-from livefit.jit import Bytes, Ints, kernel
+from livefit.jit import Bytes, Ints, inner_kernel, kernel
 from livefit_worker.kafka import wire
 from livefit_worker.kafka.wire import varint_size, write_varint
-from livefit_worker.spans import Spans, copy_bytes
+from livefit_worker.spans import NULL, Spans, copy_bytes
 
 MAX_OVERHEAD = wire.HEADER_SIZE + 3 + 4 * 5
 """The most that a batch of one record adds to its key and value."""
 
+_MAX_DELTA = 1 << 60
 _HEADER = struct.Struct(">qiibIhiqqqhii")
 _PRODUCER = struct.Struct(">qhi")
 
@@ -24,26 +25,11 @@ Column = tuple[Bytes, Ints, Ints]
 class PackedBatch:
     """Whole but for the producer's identity, which is only known as it is sent."""
 
-    def __init__(self, data: Bytes, count: int, timestamp_ms: int) -> None:
-        self.data, self.count = data.data, count
-        length, last = len(data) - wire.LEADER_EPOCH, count - 1
-        _HEADER.pack_into(
-            self.data,
-            0,
-            0,
-            length,
-            -1,
-            2,
-            0,
-            0,
-            last,
-            timestamp_ms,
-            timestamp_ms,
-            -1,
-            -1,
-            -1,
-            count,
-        )
+    def __init__(self, data: Bytes, timestamps: Ints) -> None:
+        self.data, self.count = data.data, len(timestamps)
+        length, times = len(data) - wire.LEADER_EPOCH, (timestamps[0], timestamps.max())
+        fields = 0, length, -1, 2, 0, 0, self.count - 1, *times, -1, -1, -1, self.count
+        _HEADER.pack_into(self.data, 0, *fields)
 
     def sign(self, producer_id: int, epoch: int, sequence: int, transactional: bool) -> None:
         _PRODUCER.pack_into(self.data, wire.PRODUCER_ID, producer_id, epoch, sequence)
@@ -51,40 +37,57 @@ class PackedBatch:
         struct.pack_into(">I", self.data, wire.CRC, crc32c(self.data[wire.ATTRIBUTES :]))
 
 
-def pack(keys: Spans, values: Spans, timestamp_ms: int, max_bytes: int) -> Iterator[PackedBatch]:
-    """As few batches as will hold the records, in order."""
+def pack(
+    keys: Spans, values: Spans, timestamps: Ints, max_bytes: int, headers: Spans | None = None
+) -> Iterator[PackedBatch]:
+    """As few batches as will hold the records, in order. `headers` are as on the wire."""
+    if headers is None:
+        headers = Spans(b"", keys.starts, np.full(len(timestamps), NULL))
     done = 0
     while done < len(values.starts):
-        buffer = np.empty(max_bytes, np.uint8)
-        rest = slice(done, None)
-        count, size = _fill(buffer, keys.take(rest).parts, values.take(rest).parts)
+        buffer, rest = np.empty(max_bytes, np.uint8), slice(done, None)
+        columns = (spans.take(rest).parts for spans in (keys, values, headers))
+        count, size = _fill(buffer, np.ascontiguousarray(timestamps[rest]), *columns)
         if not count:
             raise LivefitError(
                 f"a message of {values.lengths[done]:,} bytes does not fit the output topic whose "
                 f"max.message.bytes is {max_bytes:,}: raise that"
             )
-        yield PackedBatch(buffer[:size], count, timestamp_ms)
+        yield PackedBatch(buffer[:size], timestamps[rest][:count])
         done += count
 
 
 @kernel
-def _fill(buffer: Bytes, keys: Column, values: Column) -> tuple[int, int]:
+def _fill(
+    buffer: Bytes, times: Ints, keys: Column, values: Column, headers: Column
+) -> tuple[int, int]:
     """Write records after the header until the buffer is full: their count and its size."""
-    key_data, key_starts, key_sizes = keys
-    value_data, value_starts, value_sizes = values
     at = wire.HEADER_SIZE
-    for i in range(len(value_starts)):
-        size = 3 + varint_size(i)
-        for length in (key_sizes[i], value_sizes[i]):
-            size += varint_size(length) + max(length, 0)
+    for i in range(len(times)):
+        delta, header_size = times[i] - times[0], headers[2][i]
+        if not -_MAX_DELTA < delta < _MAX_DELTA:
+            return i, at
+        size = 1 + varint_size(delta) + varint_size(i) + max(header_size, 1)
+        size += _field_size(keys[2][i]) + _field_size(values[2][i])
         if at + varint_size(size) + size > len(buffer):
             return i, at
         at = write_varint(buffer, at, size)
-        buffer[at] = buffer[at + 1] = 0  # no attributes, and the batch's own timestamp
-        at = write_varint(buffer, at + 2, i)
-        at = write_varint(buffer, at, key_sizes[i])
-        at = copy_bytes(key_data, key_starts[i], key_sizes[i], buffer, at)
-        at = write_varint(buffer, at, value_sizes[i])
-        at = copy_bytes(value_data, value_starts[i], value_sizes[i], buffer, at)
-        at = write_varint(buffer, at, 0)  # no headers
-    return len(value_starts), at
+        buffer[at] = 0  # no attributes
+        at = write_varint(buffer, write_varint(buffer, at + 1, delta), i)
+        at = _write_field(values, i, buffer, _write_field(keys, i, buffer, at))
+        if header_size > 0:
+            at = copy_bytes(headers[0], headers[1][i], header_size, buffer, at)
+        else:
+            at = write_varint(buffer, at, 0)
+    return len(times), at
+
+
+@inner_kernel
+def _field_size(length: int) -> int:
+    return varint_size(length) + max(length, 0)
+
+
+@inner_kernel
+def _write_field(column: Column, i: int, buffer: Bytes, at: int) -> int:
+    data, starts, lengths = column
+    return copy_bytes(data, starts[i], lengths[i], buffer, write_varint(buffer, at, lengths[i]))

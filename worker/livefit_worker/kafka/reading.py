@@ -8,7 +8,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 
 from livefit_worker.kafka.cluster import EARLIEST, FETCH_BYTES, LATEST, Cluster
-from livefit_worker.kafka.unpack import Records
+from livefit_worker.records import Records
 
 POLL_MS = 100
 MAX_STALL_S = 300
@@ -24,9 +24,11 @@ class Reader:
         partitions: list[TopicPartition],
         starts: dict[int, int] | None = None,
         fetch_bytes: int = FETCH_BYTES,
+        ends: dict[int, int] | None = None,
     ) -> None:
-        self._ends = cluster.offsets(partitions, LATEST)
-        self._positions = {
+        self._cluster, self._partitions, self._paused = cluster, partitions, set[TopicPartition]()
+        self._ends = ends or cluster.offsets(partitions, LATEST)
+        self.positions = {
             number: max(earliest, (starts or {}).get(number, 0))
             for number, earliest in cluster.offsets(partitions, EARLIEST).items()
         }
@@ -34,18 +36,18 @@ class Reader:
         self._consumer = cluster.consumer(fetch_bytes, fetch_max_wait_ms=POLL_MS)
         self._consumer.assign(partitions)
         for partition in partitions:
-            self._consumer.seek(partition, self._positions[partition.partition])
+            self._consumer.seek(partition, self.positions[partition.partition])
 
     @property
     def caught_up(self) -> bool:
         # By position, not by the last record: a log may end in a transaction marker.
-        return all(self._positions[number] >= end for number, end in self._ends.items())
+        return all(self.positions[number] >= end for number, end in self._ends.items())
 
     def poll(self, timeout_ms: int = POLL_MS) -> Iterator[tuple[int, Records]]:
         for partition, fetches in self._consumer.poll(timeout_ms).items():
             self._advanced = time.monotonic()
             for records in fetches:
-                self._positions[partition.partition] = records.next_offset
+                self.positions[partition.partition] = records.next_offset
                 yield partition.partition, records
         if not self.caught_up and time.monotonic() - self._advanced > MAX_STALL_S:
             raise KafkaTimeoutError(f"nothing could be read for {MAX_STALL_S} s")
@@ -57,15 +59,30 @@ class Reader:
     def skip_to(self, offsets: dict[int, int]) -> None:
         """Move forward, never back."""
         for partition in self._consumer.assignment():
-            if (offset := offsets[partition.partition]) > self._positions[partition.partition]:
-                self._positions[partition.partition] = offset
+            if (offset := offsets.get(partition.partition, 0)) > self.positions[
+                partition.partition
+            ]:
+                self.positions[partition.partition] = offset
                 self._consumer.seek(partition, offset)
 
     def close(self) -> None:
         self._consumer.close()
 
     def pause(self, partitions: Iterable[TopicPartition]) -> None:
-        self._consumer.pause(*partitions)
+        """Just these."""
+        self._paused = set(partitions)
+        self._consumer.resume(*set(self._partitions) - self._paused)
+        self._consumer.pause(*self._paused)
+
+    def resume_at(self, offsets: dict[int, int]) -> None:
+        """Resume the paused partitions, from these offsets."""
+        self.skip_to({place.partition: offsets[place.partition] for place in self._paused})
+        self.pause([])
+
+    def move_ends(self) -> None:
+        """To the present, for the partitions that are not paused."""
+        self._ends = self._cluster.offsets(set(self._partitions) - self._paused, LATEST)
+        self._advanced = time.monotonic()
 
     def __enter__(self) -> Self:
         return self

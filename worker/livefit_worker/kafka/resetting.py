@@ -3,12 +3,13 @@
 from kafka.errors import KafkaError
 
 from livefit.errors import LivefitError
+from livefit.learning.saving import HEAD, Changes
 from livefit.learning.store import UNPLACED
 from livefit_worker.kafka.cluster import Cluster
-from livefit_worker.kafka.ledger import Ledger
+from livefit_worker.kafka.committed import Committed
 from livefit_worker.kafka.outbox import maintenance
-from livefit_worker.kafka.restoring import restore_all, stored_definition
-from livefit_worker.kafka.state import ForeignTopicError, Progress
+from livefit_worker.kafka.restoring import stored_definition
+from livefit_worker.kafka.state import SHARD, ForeignTopicError, Progress
 from livefit_worker.kafka.topics import Names, no_such_pipeline
 
 
@@ -35,22 +36,26 @@ def reset_key(cluster: Cluster, names: Names, key: str) -> None:
         raise no_such_pipeline(cluster, names)
     if cluster.has_members(names.group):
         raise _still_running(names)
-    with maintenance(cluster, names, definition.topic) as outbox:
-        ledger = Ledger(definition, names, outbox)
-        ledger.progress = restore_all(cluster, names, ledger.models) | {
-            UNPLACED: Progress(offset=0)
-        }
-        partitions = [p for p in ledger.progress if ledger.models.has_shard(key, p)]
-        if not partitions:
+    with maintenance(cluster, names, definition.state_partitions) as outbox:
+        committed = Committed(cluster, names)
+        models, outbox.chunk_counts = committed.models, committed.restorer.chunk_counts
+        progress = committed.progress | {UNPLACED: Progress(offset=0)}
+        if key not in models.store.leaders:
             raise LivefitError(f"no model has the key {key!r}: `livefit show` lists them")
-        for partition in partitions:
-            ledger.models.router.remove(key, partition)
-            ledger.save(partition)
+        for partition in [p for p in progress if models.has_shard(key, p) or p == UNPLACED]:
+            if models.has_shard(key, partition):
+                models.router.remove(key, partition)
+            # A loaded model that has been placed is still stored as unplaced too.
+            changes: list[Changes] = [*committed.unsaved.get(partition, ()), {(key, HEAD): None}]
+            for some in (*changes, *models.take_changes(partition)):
+                outbox.send_parts(SHARD, partition, some)
+            progress[partition].rows = models.rows_learnt(partition)
+            outbox.send_progress(partition, progress[partition])
+        outbox.send_coefficients([key], [None])
         outbox.flush()
         # A worker that joins after this check waits for the open transaction as it restores.
         if cluster.has_members(names.group):
             raise _still_running(names)
-        outbox.commit({})
 
 
 def _still_running(names: Names) -> LivefitError:

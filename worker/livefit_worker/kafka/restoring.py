@@ -1,15 +1,20 @@
 """Rebuilding models from the state topic."""
 
+import json
 from collections import defaultdict
 
-from livefit.learning.saving import HEAD
+from pydantic import ValidationError
+
+from livefit.learning.saving import HEAD, SHARDS_AT_ONCE, Changes
 from livefit.learning.store import UNPLACED, Key
 from livefit.models import Models
+from livefit_worker.decoding.registry import Description
+from livefit_worker.kafka import state
 from livefit_worker.kafka.cluster import Cluster
 from livefit_worker.kafka.reading import Reader
-from livefit_worker.kafka.state import DEFINITION, Definition, Progress, damaged, entries
+from livefit_worker.kafka.state import Definition, Progress, damaged, entries
 from livefit_worker.kafka.topics import Names
-from livefit_worker.kafka.unpack import Records
+from livefit_worker.records import Records
 
 
 class Restorer:
@@ -18,40 +23,53 @@ class Restorer:
     def __init__(self, models: Models) -> None:
         self._models = models
         self.progress: dict[int, Progress] = {}
-        self._staged: dict[int, dict[tuple[Key, int], bytes | None]] = defaultdict(dict)
-        self._shards: dict[int, dict[Key, dict[int, bytes]]] = defaultdict(dict)
-        self._changed: dict[int, dict[Key, None]] = defaultdict(dict)
-        self._taken_over: set[int] = set()
+        self.chunk_counts: state.ChunkCounts = {}
+        self.schemas: dict[int, Description] = {}
+        self.journals: dict[int, dict[int, bytes]] = defaultdict(dict)
+        self._staged: dict[int, dict[str, Changes]] = defaultdict(lambda: defaultdict(dict))
+        self._heads: dict[int, dict[Key, bytes | None]] = defaultdict(dict)  # not yet loaded
+        self._other_parts: dict[int, dict[Key, dict[int, bytes]]] = defaultdict(dict)
+        self._read_from: dict[int, float] = {}  # memory is newer than the records before
 
     def read(self, records: Records) -> None:
-        for name, payload in entries(records):
+        for offset, (name, payload) in zip(records.offsets.tolist(), entries(records), strict=True):
             kind, *fields = name.split("/", 4)
-            if kind == DEFINITION or (partition := int(fields[0])) in self._taken_over:
+            if kind == state.DEFINITION or offset < self._read_from.get(
+                partition := int(fields[0]), 0
+            ):
                 continue
-            if kind == "progress":
-                self.progress[partition] = Progress.model_validate_json(payload or b"")
-                self._close_commit(partition)
+            if kind == state.PROGRESS:
+                self._close_commit(partition, payload or b"")
                 continue
-            staged, place = self._staged[partition], ((*fields, None)[3], int(fields[1]))
+            staged, place = self._staged[partition][kind], ((*fields, None)[3], int(fields[1]))
             if fields[2] == "0":
                 staged[place] = payload
-            elif (earlier := staged.get(place)) and payload:
-                staged[place] = earlier + payload
+            elif payload:
+                self.chunk_counts[kind, partition, *place] = int(fields[2]) + 1
+                if earlier := staged.get(place):
+                    staged[place] = earlier + payload
+
+    def apply(self, partition: int, changes: Changes) -> None:
+        heads, others = self._heads[partition], self._other_parts[partition]
+        for (key, part), data in changes.items():
+            if part == HEAD:
+                heads[key] = data
+            elif data is not None:
+                others.setdefault(key, {})[part] = data
+            elif others.get(key, {}).pop(part, None) and not others[key]:
+                del others[key]
 
     def load(self) -> list[Key]:
         """Bring the models up to what was read. Returns the keys that changed."""
-        models, changed = self._models, list[Key]()
-        for partition in sorted(self._changed, reverse=True):  # so UNPLACED comes last
-            keys, shards = list(self._changed.pop(partition)), self._shards[partition]
-            changed += keys
-            for key in keys:
-                if HEAD not in shards.get(key, ()) and models.has_shard(key, partition):
-                    models.store.remove(models.store.slots[partition][key])
-            if partition == UNPLACED:
-                keys = [key for key in keys if key not in models.store.leaders]
-            parts = {(key, p): data for key in keys for p, data in shards.get(key, {}).items()}
-            models.load(parts, partition)
-        self._shards.pop(UNPLACED, None)
+        changed = list[Key]()
+        for partition in sorted(self._heads, reverse=True):  # so UNPLACED comes last
+            heads = self._heads.pop(partition)
+            changed += (keys := list(heads))
+            for start in range(0, len(keys), SHARDS_AT_ONCE):
+                self._load(
+                    partition, {k: heads.pop(k) for k in keys[start : start + SHARDS_AT_ONCE]}
+                )
+        self._other_parts.pop(UNPLACED, None)
         return changed
 
     def take_over(self, partition: int) -> None:
@@ -60,20 +78,41 @@ class Restorer:
         if (found := self._models.rows_learnt(partition)) != progress.rows:
             raise damaged(f"partition {partition} had {progress.rows:,} rows, and has {found:,}")
         self._models.router.clocks[partition] = progress.clock
-        self._shards.pop(partition, None)
-        self._taken_over.add(partition)
+        self._other_parts.pop(partition, None)
+        self._read_from[partition] = float("inf")
 
-    def _close_commit(self, partition: int) -> None:
-        shards = self._shards[partition]
-        for (key, part), data in self._staged.pop(partition, {}).items():
-            self._changed[partition][key] = None
-            parts = shards.setdefault(key, {})
-            if data is None:
-                parts.pop(part, None)
-            else:
-                parts[part] = data
-            if not parts:
-                del shards[key]
+    def follow(self, partition: int, offset: int) -> None:
+        """Undo `take_over`, for a partition whose memory is what the topic has before `offset`."""
+        self._read_from[partition] = offset
+        if self._models.options.window or self._models.options.rivals:
+            for parts in self._models.parts(partition):
+                self.apply(partition, dict(parts))
+            self._heads.pop(partition, None)
+
+    def _load(self, partition: int, heads: dict[Key, bytes | None]) -> None:
+        models, others, parts = self._models, self._other_parts[partition], {}
+        for key, head in heads.items():
+            if head is None and models.has_shard(key, partition):
+                models.store.remove(models.store.slots[partition][key])
+            elif head and not (partition == UNPLACED and key in models.store.leaders):
+                parts[key, HEAD] = head
+                if key in others:
+                    parts |= {(key, part): data for part, data in others[key].items()}
+        models.load(parts, partition)
+
+    def _close_commit(self, partition: int, progress: bytes) -> None:
+        try:
+            self.progress[partition] = Progress.model_validate_json(progress)
+        except ValidationError:
+            raise damaged(f"the progress of partition {partition} is not readable") from None
+        staged, journal = self._staged.pop(partition, {}), self.journals[partition]
+        self.apply(partition, staged.get(state.SHARD, {}))
+        for (_, part), data in staged.get(state.JOIN, {}).items():
+            journal.pop(part, None)
+            if data:
+                journal[part] = data
+        schemas = staged.get(state.SCHEMA, {}).items()
+        self.schemas |= {id_: json.loads(data) for (_, id_), data in schemas if data}
 
 
 def stored_definition(cluster: Cluster, names: Names) -> Definition | None:
@@ -83,19 +122,6 @@ def stored_definition(cluster: Cluster, names: Names) -> Definition | None:
     with Reader(cluster, partitions) as reader:
         for _, records in reader.to_end():
             for name, payload in entries(records):
-                if name == DEFINITION and payload:
+                if name == state.DEFINITION and payload:
                     return Definition.model_validate_json(payload)
     return None
-
-
-def restore_all(cluster: Cluster, names: Names, models: Models) -> dict[int, Progress]:
-    """Load every shard as last committed, outside any worker."""
-    restorer = Restorer(models)
-    with Reader(cluster, cluster.partitions(names.state)) as reader:
-        for _, records in reader.to_end():
-            restorer.read(records)
-    restorer.load()
-    restorer.progress.pop(UNPLACED, None)
-    for partition in restorer.progress:
-        restorer.take_over(partition)
-    return restorer.progress

@@ -51,30 +51,30 @@ def batches(data: Bytes) -> Ints:
 
 @kernel
 def records(data: Bytes, table: Ints, first_offset: int) -> tuple[Ints, int]:
-    """Rows of offsets, timestamps, key starts and lengths, and value starts and lengths.
+    """Rows of offsets, timestamps, and starts and lengths of keys, values and headers.
 
     Also the offset of a malformed batch, or -1.
     """
     capacity = 0
     for batch in table:
         capacity += max(1, min(batch[COUNT], (batch[END] - batch[START]) // MIN_RECORD_SIZE))
-    found, count = np.empty((6, capacity), np.int64), 0
+    found, count = np.empty((8, capacity), np.int64), 0
     for batch in table:
         at, end = batch[START], batch[END]
         if batch[COUNT] == UNREADABLE:
             offset = max(batch[BASE_OFFSET], first_offset)
-            _put(found, count, (offset, batch[TIMESTAMP], at, NULL, at, end - at))
+            _put(found, count, (offset, batch[TIMESTAMP], at, NULL, at, end - at, at, NULL))
             count += 1
         for _ in range(batch[COUNT]):
             record, at = _read_record(data, at, end, batch)
             if at > end:
-                return found[:, :0].copy(), batch[BASE_OFFSET]
+                return found[:, :0], batch[BASE_OFFSET]
             if record[0] >= first_offset:
                 _put(found, count, record)
                 count += 1
         if batch[COUNT] > 0 and at != end:
-            return found[:, :0].copy(), batch[BASE_OFFSET]
-    return found[:, :count].copy(), -1
+            return found[:, :0], batch[BASE_OFFSET]
+    return found[:, :count], -1
 
 
 @inner_kernel
@@ -92,11 +92,21 @@ def _read_record(data: Bytes, at: int, limit: int, batch: Ints) -> tuple[tuple[i
     offset, at = read_varint(data, at, end)
     key_start, key_size = _read_field(data, at, end)
     value_start, value_size = _read_field(data, key_start + max(key_size, 0), end)
-    if value_start + max(value_size, 0) >= end:  # the headers take at least a byte
+    headers = value_start + max(value_size, 0)
+    if headers >= end:  # they take at least a byte
         end = limit + 1
     timestamp = batch[TIMESTAMP] + (0 if batch[ATTRIBUTES] & wire.LOG_APPEND_TIME else timestamp)
     offset += batch[BASE_OFFSET]
-    return (offset, timestamp, key_start, key_size, value_start, value_size), end
+    return (
+        offset,
+        timestamp,
+        key_start,
+        key_size,
+        value_start,
+        value_size,
+        headers,
+        end - headers,
+    ), end
 
 
 @inner_kernel

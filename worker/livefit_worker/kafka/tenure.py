@@ -1,183 +1,178 @@
-"""Serving one assignment of partitions: restore, then poll and commit."""
+"""Serving from empty memory until the job is done or anything is in doubt: poll, step, commit."""
 
 import logging
-import math
-import threading
 import time
-from dataclasses import dataclass
+from collections import Counter
 
-from livefit.errors import LivefitError
-from livefit.learning.store import UNPLACED
-from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
-from livefit_worker.kafka.definition import require_one_order
-from livefit_worker.kafka.ledger import Ledger
-from livefit_worker.kafka.membership import Assignment, Membership
+from livefit_worker.decoding.registry import RegistryDownError
+from livefit_worker.kafka import hashing
+from livefit_worker.kafka.holdings import Holdings
+from livefit_worker.kafka.intake import Intake
+from livefit_worker.kafka.job import Job
+from livefit_worker.kafka.membership import Assignment
 from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.reading import Reader
-from livefit_worker.kafka.restoring import Restorer
-from livefit_worker.kafka.state import Definition, Progress, describe
-from livefit_worker.kafka.topics import Names, Output, input_partitions
-from livefit_worker.kafka.vitals import Vitals
-from livefit_worker.settings import RunSettings
+from livefit_worker.kafka.state import Progress, describe
+from livefit_worker.records import Records
 
 log = logging.getLogger(__name__)
 
-COMMIT_INTERVAL_S = 0.05
+COMMIT_INTERVAL_S = 0.02
 BACKLOG_COMMIT_INTERVAL_S = 0.5
 """Records in a backlog are late already: longer transactions clear it sooner."""
-PUBLISH_INTERVAL_S = 1.0
-MODELS_PER_PUBLISH = 500
 IDLE_POLL_S = 0.25
+CHORE_INTERVAL_S = 1.0
+REGISTRY_RETRY_S = 0.5
 RECOVERED_S = 30
-
-
-@dataclass
-class Job:
-    """What lasts as long as the worker does."""
-
-    settings: RunSettings
-    cluster: Cluster
-    names: Names
-    outputs: dict[str, Output]
-    definition: Definition
-    ends: dict[int, int]  # of the input, when the worker started
-    group: Membership
-    stop: threading.Event
-    vitals: Vitals
-    failing_since: float | None = None
+MAX_LAST_ROUNDS = 3
+"""After these, another worker is still learning, and it will publish."""
 
 
 class Tenure:
-    """It starts from empty memory, and ends at the first rebalance or error."""
-
-    def __init__(self, job: Job, assignment: Assignment, outbox: Outbox, state: Reader) -> None:
-        self._job, self._assignment, self._state = job, assignment, state
-        self._ledger = Ledger(job.definition, job.names, outbox)
-        self._restorer = Restorer(self._ledger.models)
-        self._inputs = input_partitions(job.cluster, job.settings.topic)
-        self._others = set(range(len(self._inputs))) - set(assignment.partitions)
-        if len(self._inputs) > 1 and not job.definition.model.order_dependence:
-            self._ledger.models.router.horizon = self._horizon
+    def __init__(self, job: Job, outbox: Outbox, state: Reader) -> None:
+        self._job, self._outbox = job, outbox
+        self._holdings = Holdings(job, outbox, state)
+        self._ledger = self._holdings.ledger
+        self._assignment: Assignment | None = None
+        self._committed = self._chores_done = time.monotonic()
+        self._busy: set[int] = set()
 
     def serve(self) -> bool:
         """True once the worker's job is done."""
-        return self._restore() and self._work()
+        while intake := self._rebalance():
+            while not (self._is_done or self._job.group.must_rejoin):
+                self._turn(intake)
+            self._save_all()
+            if self._is_done:
+                self._publish_all()
+                log.info("%s", describe(self._ledger.progress.values()))
+                return True
+            self._holdings.prepare_to_release()
+        return False
 
     @property
-    def _revoked(self) -> bool:
-        return self._job.group.assignment is not self._assignment
-
-    def _restore(self) -> bool:
+    def _is_done(self) -> bool:
         job = self._job
-        while not self._state.caught_up:
-            for _, records in self._state.poll():
-                self._restorer.read(records)
-            job.group.join()
-            job.vitals.beat()
-            if job.stop.is_set() or self._revoked:
-                return False
-        self._restorer.load()
-        topic = job.outputs[job.names.state]
-        self._state.pause(set(topic.partitions) - set(map(topic.beside, self._others)))
-
-        inputs, topic_id = self._inputs, job.cluster.topic_id(job.settings.topic)
-        require_one_order(job.definition.model, len(inputs))
-        firsts, ends = job.cluster.offsets(inputs, EARLIEST), job.cluster.offsets(inputs, LATEST)
-        for partition in self._assignment.partitions:
-            self._resume(partition, firsts[partition], ends[partition], topic_id)
-        positions = (f"{p}@{done.offset}" for p, done in self._ledger.progress.items())
-        log.info("reading partitions: %s", ", ".join(positions) or "none")
-        return True
-
-    def _resume(self, partition: int, first: int, end: int, topic_id: str) -> None:
-        ledger = self._ledger
-        fresh = Progress(offset=self._job.definition.starts.get(partition, first))
-        progress = ledger.progress[partition] = self._restorer.progress.setdefault(partition, fresh)
-        self._restorer.take_over(partition)
-        if progress.topic_id not in (None, topic_id) or progress.offset > end:
-            self._cross_gap(partition, first, "the topic has been made again")
-        elif progress.offset < first:
-            self._cross_gap(
-                partition, first, f"offsets {progress.offset} to {first - 1} were deleted unread"
+        return job.stop.is_set() or (
+            job.settings.until_end
+            and all(
+                at >= job.ends.get(p, 0)
+                for p, at in job.definition.offsets(self._ledger.progress).items()
             )
-        progress.topic_id = topic_id
-        self._job.group.resume(partition, progress.offset)
-        # A crash may have come between a model's last commit and its coefficients.
-        ledger.mark_unpublished(ledger.models.keys(partition))
-        if partition == 0:
-            ledger.mark_unpublished(ledger.models.keys(UNPLACED))
+        )
 
-    def _cross_gap(self, partition: int, first: int, cause: str) -> None:
-        settings, offset = self._job.settings, self._ledger.progress[partition].offset
-        gap = f"partition {partition} of {settings.topic} was read to offset {offset}, but {cause}"
-        if not settings.accept_gap:
-            raise LivefitError(f"{gap}: --accept-gap carries on from offset {first}")
-        log.warning("%s: carrying on from offset %d", gap, first)
-        self._ledger.advance(partition, first)
+    def _rebalance(self) -> Intake | None:
+        """None when the worker must stop, or its memory may be stale."""
+        self._job.vitals.wait()
+        while assignment := self._job.group.join():
+            earlier, self._assignment = self._assignment, assignment
+            if earlier and self._ledger.progress and not assignment.follows(earlier):
+                return None
+            self._holdings.keep_only(assignment.partitions)
+            if self._holdings.catch_up():
+                intake = self._holdings.take(assignment.partitions)
+                self._job.vitals.progress = self._ledger.copy_progress()
+                return intake
+            if self._job.stop.is_set():
+                break
+        return None
 
-    def _work(self) -> bool:
-        ledger, group = self._ledger, self._job.group
-        committed = published = time.monotonic()
-        while not self._job.stop.is_set() and not self._reached_end():
-            wait_s = max(committed + COMMIT_INTERVAL_S - time.monotonic(), 0.01)
-            fetched = group.poll(wait_s if ledger.has_uncommitted else IDLE_POLL_S)
-            if self._revoked:
-                return False
-            self._report()
-            for partition, records in fetched:
-                ledger.handle(partition, records)
-            if self._others:
-                self._follow_others()
+    def _turn(self, intake: Intake) -> None:
+        ledger, job = self._ledger, self._job
+        if not intake.ready:
+            wait_s = max(self._committed + COMMIT_INTERVAL_S - time.monotonic(), 0.002)
+            intake.poll(wait_s if ledger.has_uncommitted else IDLE_POLL_S)
+        self._handle(intake)
+        if self._holdings.has_others:
+            self._holdings.follow_others()
 
-            now = time.monotonic()
-            behind = any(group.lag(p, records.next_offset) for p, records in fetched)
-            interval_s = BACKLOG_COMMIT_INTERVAL_S if behind else COMMIT_INTERVAL_S
-            publish = now - published >= PUBLISH_INTERVAL_S
-            has_news = ledger.has_uncommitted or (publish and ledger.has_unpublished)
-            if has_news and now - committed >= interval_s:
-                ledger.commit(self._assignment.generation, MODELS_PER_PUBLISH if publish else 0)
-                committed, self._job.failing_since = time.monotonic(), None
-                published = now if publish else published
-            elif not has_news and now - committed > RECOVERED_S:
-                self._job.failing_since = None
+        waited_s = time.monotonic() - self._committed
+        is_time = waited_s >= (
+            BACKLOG_COMMIT_INTERVAL_S if intake.has_backlog else COMMIT_INTERVAL_S
+        )
+        if not self._outbox.is_committing and is_time and ledger.has_news:
+            self._commit()
+        elif waited_s > RECOVERED_S:
+            job.failing_since = None
+        if job.definition.labels_topic and time.monotonic() - self._chores_done >= CHORE_INTERVAL_S:
+            self._look_after_joins(intake)
+        self._report()
 
-        while ledger.has_uncommitted or ledger.has_unpublished:
-            ledger.commit(self._assignment.generation, MODELS_PER_PUBLISH)
-        log.info("%s", describe(ledger.progress.values()))
-        return True
+    def _handle(self, intake: Intake) -> None:
+        vitals = self._job.vitals
+        try:
+            if intake.ready:
+                self._ledger.handle(*intake.ready[0])
+                self._note_keys(*intake.ready.popleft())
+                vitals.alarms.pop("registry", None)
+        except RegistryDownError as error:
+            vitals.raise_alarm("registry", f"{error}: trying again")
+            self._job.group.stay()
+            self._job.stop.wait(REGISTRY_RETRY_S)
+
+    def _note_keys(self, partition: int, fetched: list[Records | None]) -> None:
+        self._busy.add(partition)
+        labels, count = self._ledger.progress[partition].labels, self._holdings.partitions
+        if labels and count > 1:
+            labels.hashings = [
+                hashing.narrowed(known, records.keys, partition, count) if records else known
+                for known, records in zip(labels.hashings, fetched, strict=True)
+            ]
+
+    def _look_after_joins(self, intake: Intake) -> None:
+        idle_s = min(time.monotonic() - self._chores_done, 2 * CHORE_INTERVAL_S)
+        for partition in filter(intake.is_idle, self._ledger.progress.keys() - self._busy):
+            self._ledger.wait(partition, idle_s)
+        self._chores_done, self._busy = time.monotonic(), set()
+        self._check_hashing()
 
     def _report(self) -> None:
-        ledger, vitals = self._ledger, self._job.vitals
-        if not ledger.has_uncommitted:
-            vitals.progress = {p: done.model_copy() for p, done in ledger.progress.items()}
-        vitals.lag = {p: self._job.group.lag(p, done.offset) for p, done in vitals.progress.items()}
-        vitals.models, vitals.is_ready = len(ledger.models.store.leaders), True
-        vitals.beat()
+        job, lag = self._job, Counter[int]()
+        for place, offset in job.definition.offsets(job.vitals.progress).items():
+            lag[place.partition] += job.group.lag(place, offset)
+        job.vitals.lag, job.vitals.models = lag, len(self._holdings.models.store.leaders)
+        job.vitals.is_ready = True
+        job.vitals.beat()
 
-    def _follow_others(self) -> None:
-        """Take in the shards that other workers have committed."""
-        models, own = self._ledger.models, self._assignment.partitions
-        for _, records in self._state.poll(0):
-            self._restorer.read(records)
-            self._ledger.mark_unpublished(
-                key
-                for key in self._restorer.load()
-                if key not in models.store.leaders or any(models.has_shard(key, p) for p in own)
-            )
+    def _check_hashing(self) -> None:
+        joins = [done.labels for done in self._holdings.all_progress.values() if done.labels]
+        if problem := hashing.mismatch(joins):
+            self._job.vitals.raise_alarm("hashing", problem)
+        else:
+            self._job.vitals.alarms.pop("hashing", None)
 
-    def _horizon(self, partition: int) -> float:
-        """The slowest clock among the other partitions that have unread records."""
-        cluster, ticks = self._job.cluster, [math.inf]
-        others = [other for other in self._inputs if other.partition != partition]
-        firsts = cluster.offsets(others, EARLIEST) | self._job.definition.starts
-        for other, end in cluster.offsets(others, LATEST).items():
-            done = self._restorer.progress.get(other, Progress(offset=firsts[other]))
-            if done.offset < end:
-                ticks.append(-math.inf if done.clock.tick is None else done.clock.tick)
-        return min(ticks)
+    def _commit(self, hurry: bool = False) -> None:
+        assert self._assignment
+        self._committed = time.monotonic()
+        self._ledger.commit(self._assignment.generation, self._note_success, hurry)
 
-    def _reached_end(self) -> bool:
-        ends, progress = self._job.ends, self._ledger.progress
-        return self._job.settings.until_end and all(
-            done.offset >= ends.get(partition, 0) for partition, done in progress.items()
-        )
+    def _note_success(self, progress: dict[int, Progress]) -> None:
+        self._job.failing_since = None
+        self._job.vitals.progress = progress
+        self._report()
+
+    def _save_all(self) -> None:
+        """A partition at a time, so that no transaction takes longer than one snapshot does."""
+        for partition in self._ledger.unsaved:
+            self._ledger.touch(partition)
+            self._commit()
+        self._outbox.flush()
+
+    def _publish_all(self) -> None:
+        """Of workers that stop together, the last to publish must have seen what all learnt."""
+        publisher = self._ledger.publisher
+        for _ in range(MAX_LAST_ROUNDS):
+            while not publisher.is_done:
+                self._job.group.stay()
+                self._commit(hurry=True)
+            self._outbox.flush()
+            if self._holdings.has_others:
+                self._holdings.catch_up(until_rebalance=False)
+            if publisher.is_done:
+                break
+        self._check_hashing()
+        if stale := [p for p, done in self._ledger.progress.items() if not done.is_published]:
+            for partition in stale:
+                self._ledger.touch(partition)
+            self._commit()
+            self._outbox.flush()

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 
 from kafka import TopicPartition, errors
 
@@ -26,6 +27,7 @@ class Output:
 
     partitions: list[TopicPartition]
     max_batch_bytes: int
+    config: dict[str, str] = field(default_factory=dict)
 
     def beside(self, input_partition: int) -> TopicPartition:
         return self.partitions[input_partition % len(self.partitions)]
@@ -39,49 +41,69 @@ class Names:
         self.coefficients = f"{name}.coefficients"
         self.rejects = f"{name}.rejects"
         self.state = f"{name}.state"
+        self.outputs = [self.predictions, self.rejects, self.coefficients, self.state]
 
 
-def input_partitions(cluster: Cluster, topic: str) -> list[TopicPartition]:
-    if partitions := cluster.partitions(topic):
-        return partitions
-    raise LivefitError(
-        f"there is no topic {topic!r} at {cluster.brokers}: create it, or fix --topic"
-    )
+def input_partitions(
+    cluster: Cluster, topic: str, labels_topic: str | None = None
+) -> list[TopicPartition]:
+    found = {name: cluster.partitions(name) for name in filter(None, [topic, labels_topic])}
+    for (name, partitions), option in zip(
+        found.items(), ("--topic", "--labels-topic"), strict=False
+    ):
+        if not partitions:
+            raise LivefitError(
+                f"there is no topic {name!r} at {cluster.brokers}: create it, or fix {option}"
+            )
+        if len(partitions) != len(found[topic]):
+            raise LivefitError(
+                f"{topic} has {len(found[topic])} partitions and {name} has {len(partitions)}: "
+                "a label finds its row only if they have as many"
+            )
+    return found[topic]
 
 
-def prepare_outputs(cluster: Cluster, names: Names, topic: str) -> dict[str, Output]:
-    """Create the topics that are missing."""
-    count = len(input_partitions(cluster, topic))
-    wanted: dict[str, tuple[int, dict[str, str]]] = {
-        names.predictions: (count, {}),
-        names.rejects: (count, {}),
-        names.coefficients: (1, {"cleanup.policy": "compact"}),
-        names.state: (count, _STATE_CONFIG),
-    }
-    if topic in wanted:
+def create_topic(cluster: Cluster, name: str, partitions: int, config: dict[str, str]) -> None:
+    """Unless it exists."""
+    if not cluster.partitions(name):
+        config = config | {"max.message.bytes": str(MAX_BATCH_BYTES)}
+        with contextlib.suppress(errors.TopicAlreadyExistsError):
+            cluster.admin.create_topics({name: {"num_partitions": partitions, "configs": config}})
+        cluster.admin.wait_for_topics([name])
+
+
+def create_outputs(cluster: Cluster, names: Names, inputs: list[str], partitions: int) -> None:
+    for topic in set(inputs).intersection(names.outputs):
         raise LivefitError(f"the pipeline would read its own {topic}: choose another --name")
-    for name, (partitions, config) in wanted.items():
-        if not cluster.partitions(name):
-            config = config | {"max.message.bytes": str(MAX_BATCH_BYTES)}
-            with contextlib.suppress(errors.TopicAlreadyExistsError):
-                cluster.admin.create_topics(
-                    {name: {"num_partitions": partitions, "configs": config}}
-                )
-    cluster.admin.wait_for_topics(list(wanted))
-
-    return describe_outputs(cluster, names, wanted)
+    wanted: tuple[tuple[int, dict[str, str]], ...] = (
+        (partitions, {}),
+        (partitions, {}),
+        (1, {"cleanup.policy": "compact"}),
+        (partitions, _STATE_CONFIG),
+    )
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name, how: create_topic(cluster, name, *how), names.outputs, wanted))
 
 
-def describe_outputs(cluster: Cluster, names: Names, topics: Iterable[str]) -> dict[str, Output]:
-    configs = {name: cluster.topic_config(name) for name in topics}
-    if configs[names.state]["cleanup.policy"] != "compact":
+def describe_output(
+    cluster: Cluster, topic: str, max_bytes: int | None = MAX_BATCH_BYTES
+) -> Output:
+    if not (partitions := cluster.partitions(topic)):
+        raise LivefitError(f"there is no topic {topic!r}: `livefit run` makes it again")
+    if not (config := cluster.topic_config(topic)):
+        raise errors.TopicAuthorizationFailedError(f"DescribeConfigs on {topic}")
+    limit = int(config["max.message.bytes"])
+    return Output(partitions, min(limit, max_bytes or limit), config)
+
+
+def describe_outputs(
+    cluster: Cluster, names: Names, topics: Iterable[str], state_partitions: int | None
+) -> dict[str, Output]:
+    outputs = {name: describe_output(cluster, name) for name in topics}
+    state = outputs[names.state]
+    if state.config["cleanup.policy"] != "compact":
         raise LivefitError(f"{names.state} would lose models: set its cleanup.policy to compact")
-    return {
-        name: Output(
-            cluster.partitions(name), min(int(config["max.message.bytes"]), MAX_BATCH_BYTES)
-        )
-        for name, config in configs.items()
-    }
+    return outputs | {names.state: replace(state, partitions=state.partitions[:state_partitions])}
 
 
 def no_such_pipeline(cluster: Cluster, names: Names) -> LivefitError:

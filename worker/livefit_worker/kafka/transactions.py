@@ -5,9 +5,11 @@ import time
 from collections import deque
 from typing import Any
 
-from kafka import OffsetAndMetadata, TopicPartition
+import numpy as np
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
+from livefit.jit import Ints
 from livefit_worker.kafka import internals
 from livefit_worker.kafka.cluster import Cluster
 from livefit_worker.kafka.pack import pack
@@ -19,30 +21,25 @@ MAX_QUEUED_BATCHES = 64
 """The producer's own queue has no limit."""
 
 
-class Transactions:
-    """After any error, close this and start again from the committed state.
+class Sender:
+    """Sends whole batches, and checks what became of each."""
 
-    Never abort and carry on: kafka-python would send the aborted offsets with the next commit.
-    """
-
-    def __init__(self, cluster: Cluster, transactional_id: str, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
+    def __init__(self, producer: KafkaProducer, timeout_s: float) -> None:
+        self._producer, self._timeout_s = producer, timeout_s
         self._deliveries: deque[internals.Delivery] = deque()
-        self._open = False
-        self._producer = cluster.producer(
-            transactional_id=transactional_id,
-            transaction_timeout_ms=round(timeout_s * 1000),
-            max_request_size=16 << 20,
-        )
-        try:
-            # This also settles whatever the last producer of the same id left open.
-            self._producer.init_transactions()
-        except BaseException:
-            self.close()
-            raise
 
-    def send(self, output: Output, partition: int, keys: Spans, values: Spans) -> None:
-        for batch in pack(keys, values, time.time_ns() // 1_000_000, output.max_batch_bytes):
+    def send(
+        self,
+        output: Output,
+        partition: int,
+        keys: Spans,
+        values: Spans,
+        timestamps: Ints | None = None,
+        headers: Spans | None = None,
+    ) -> None:
+        if timestamps is None:
+            timestamps = np.full(len(values.starts), time.time_ns() // 1_000_000)
+        for batch in pack(keys, values, timestamps, output.max_batch_bytes, headers):
             self._begin()
             self._confirm(leave=MAX_QUEUED_BATCHES - 1)
             to = output.beside(partition)
@@ -50,6 +47,36 @@ class Transactions:
 
     def flush(self) -> None:
         self._confirm(leave=0)
+
+    def close(self) -> None:
+        internals.drop(self._producer)
+
+    def _begin(self) -> None:
+        pass
+
+    def _confirm(self, leave: int) -> None:
+        while len(self._deliveries) > leave:
+            self._deliveries.popleft().confirm(self._timeout_s)
+
+
+class Transactions(Sender):
+    """After any error, close this and start again from the committed state.
+
+    Never abort and carry on: kafka-python would send the aborted offsets with the next commit.
+    """
+
+    def __init__(self, cluster: Cluster, transactional_id: str, timeout_s: float) -> None:
+        timeout_ms, self._open = round(timeout_s * 1000), False
+        producer = cluster.producer(
+            transactional_id=transactional_id, transaction_timeout_ms=timeout_ms
+        )
+        super().__init__(producer, timeout_s)
+        try:
+            # This also settles whatever the last producer of the same id left open.
+            producer.init_transactions()
+        except BaseException:
+            self.close()
+            raise
 
     def commit(
         self, offsets: dict[TopicPartition, int] | None = None, generation: Any = None
@@ -70,13 +97,9 @@ class Transactions:
         if self._open:  # or readers wait until it times out
             with contextlib.suppress(KafkaError):
                 internals.abort_transaction(self._producer, ABORT_TIMEOUT_S)
-        internals.drop(self._producer)
+        super().close()
 
     def _begin(self) -> None:
         if not self._open:
             self._producer.begin_transaction()
             self._open = True
-
-    def _confirm(self, leave: int) -> None:
-        while len(self._deliveries) > leave:
-            self._deliveries.popleft().confirm(self._timeout_s)

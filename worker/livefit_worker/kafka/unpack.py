@@ -1,8 +1,6 @@
 """A fetch response's record batches to columns, as a `read_committed` consumer sees them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from crc32c import crc32c
@@ -12,6 +10,7 @@ from livefit.jit import Ints
 from livefit.terms.values import Faults
 from livefit_worker.kafka import scan, wire
 from livefit_worker.kafka.compression import inflate_into
+from livefit_worker.records import Records
 from livefit_worker.spans import Spans
 
 MAX_INFLATED_BATCH_BYTES = 64 << 20
@@ -19,33 +18,10 @@ INFLATED_BYTES_PER_FETCH = 32 << 20
 """Once this much is inflated, the remaining batches are left for the next fetch."""
 
 
-@dataclass
-class Records:
-    """Consecutive committed records of one partition."""
-
-    offsets: Ints
-    timestamps: Ints
-    keys: Spans
-    values: Spans
-    unreadable: Faults  # batches that would not inflate: each stands as one record, still packed
-    next_offset: int
-    leader_epoch: int
-
-    def where(self, wanted: np.ndarray) -> Self:
-        """The records at which `wanted` is true. It must be so for the unreadable ones."""
-        places = wanted.cumsum() - 1
-        return replace(
-            self,
-            offsets=self.offsets[wanted],
-            timestamps=self.timestamps[wanted],
-            keys=self.keys.take(wanted),
-            values=self.values.take(wanted),
-            unreadable={int(places[index]): reason for index, reason in self.unreadable.items()},
-        )
-
-
-def unpack(data: bytes, fetch_offset: int, aborted: Iterable[tuple[int, int]] = ()) -> Records:
-    """`aborted` holds the (first offset, producer id) of the response's aborted transactions."""
+def unpack(
+    data: bytes, fetch_offset: int, aborted: Iterable[tuple[int, int]] = ()
+) -> tuple[Records, int]:
+    """With their leader epoch. `aborted` holds transactions, as (first offset, producer id)."""
     batches = scan.batches(np.frombuffer(data, np.uint8))
     _verify(data, batches)
     is_control = batches[:, scan.ATTRIBUTES] & wire.CONTROL != 0
@@ -57,16 +33,11 @@ def unpack(data: bytes, fetch_offset: int, aborted: Iterable[tuple[int, int]] = 
     found, malformed_at = scan.records(np.frombuffer(data, np.uint8), batches, fetch_offset)
     if malformed_at >= 0:
         raise LivefitError(f"the record batch at offset {malformed_at} is malformed")
-    offsets, timestamps, key_starts, key_lengths, value_starts, value_lengths = found
-    return Records(
-        offsets,
-        timestamps,
-        Spans(data, key_starts, key_lengths),
-        Spans(data, value_starts, value_lengths),
-        _unreadable(batches, offsets),
-        next_offset=int(batches[:, scan.NEXT_OFFSET].max(initial=fetch_offset)),
-        leader_epoch=int(batches[:, scan.LEADER_EPOCH].max(initial=-1)),
-    )
+    keys, values, headers = (Spans(data, *found[row : row + 2]) for row in (2, 4, 6))
+    next_offset = int(batches[:, scan.NEXT_OFFSET].max(initial=fetch_offset))
+    unreadable = _unreadable(batches, found[0])
+    records = Records(found[0], found[1], keys, values, headers, unreadable, next_offset)
+    return records, int(batches[:, scan.LEADER_EPOCH].max(initial=-1))
 
 
 def _verify(data: bytes, batches: Ints) -> None:

@@ -1,10 +1,15 @@
 """How a process is doing, for its metrics and health checks, which read it from another thread."""
 
+import logging
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from livefit_worker.kafka.state import Progress
 
+log = logging.getLogger(__name__)
+
+ALARMS = ("hashing", "registry")
 MAX_SILENCE_S = 300
 """Longer than any one wait, and than the first compile."""
 
@@ -13,10 +18,16 @@ MAX_SILENCE_S = 300
 class Vitals:
     is_ready: bool = False
     progress: dict[int, Progress] = field(default_factory=dict)  # as committed
-    lag: dict[int, int] = field(default_factory=dict)
+    lag: Mapping[int, int] = field(default_factory=dict)
     models: int = 0
     restarts: int = 0
+    alarms: dict[str, str] = field(default_factory=dict)  # what is wrong now, by kind
     _last_beat: float = field(default_factory=time.monotonic)
+
+    def raise_alarm(self, kind: str, problem: str) -> None:
+        if kind not in self.alarms:
+            log.error("%s", problem)
+        self.alarms[kind] = problem
 
     def beat(self) -> None:
         self._last_beat = time.monotonic()

@@ -1,4 +1,4 @@
-"""The worker: join the group, serve each assignment, and start over after any doubt."""
+"""The worker: join the group, serve, and start over from the last commit after any doubt."""
 
 import contextlib
 import logging
@@ -6,41 +6,61 @@ import threading
 import time
 import uuid
 
-from kafka import errors
+from kafka import TopicPartition, errors
 
+from livefit_worker.decoding.registry import Registry
 from livefit_worker.kafka.cluster import LATEST, connect
-from livefit_worker.kafka.definition import agree_on_definition, require_one_order
+from livefit_worker.kafka.definition import agree_on_definition
+from livefit_worker.kafka.job import Job
 from livefit_worker.kafka.membership import Membership
 from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.reading import Reader
-from livefit_worker.kafka.tenure import Job, Tenure
-from livefit_worker.kafka.topics import Names, input_partitions, prepare_outputs
+from livefit_worker.kafka.tenure import Tenure
+from livefit_worker.kafka.topics import Names, create_outputs, describe_outputs, input_partitions
 from livefit_worker.kafka.transactions import Transactions
 from livefit_worker.kafka.vitals import Vitals
-from livefit_worker.settings import RunSettings
+from livefit_worker.settings.commands import RunSettings
 
 log = logging.getLogger(__name__)
 
 RETRY_WAIT_S = 0.5
 MAX_FAILING_S = 600
-_HOPELESS = (errors.AuthorizationError, errors.InvalidSessionTimeoutError)
+_HOPELESS = (
+    errors.AuthorizationError,
+    errors.SaslAuthenticationFailedError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTransactionTimeoutError,
+)
 
 
 def run(settings: RunSettings, stop: threading.Event, vitals: Vitals | None = None) -> None:
-    vitals = vitals or Vitals()
-    names, topic = Names(settings.name), settings.topic
-    with connect(settings.brokers) as cluster:
-        require_one_order(settings.model_only(), len(input_partitions(cluster, topic)))
-        outputs = prepare_outputs(cluster, names, topic)
-        if not (definition := agree_on_definition(cluster, names, settings, stop)):
+    vitals, names, registry = vitals or Vitals(), Names(settings.name), Registry(settings)
+    topics = [settings.topic, *filter(None, [settings.labels_topic])]
+    with connect(settings) as cluster:
+        count = len(input_partitions(cluster, *topics))
+        settings.require_one_order(count)
+        create_outputs(cluster, names, topics, count)
+        if not (definition := agree_on_definition(cluster, registry, settings, stop)):
             return
-        log.info("fitting %s on %s", definition.model.formula, topic)
-        ends = cluster.offsets(input_partitions(cluster, topic), LATEST)
-        group = Membership(cluster, names.group, topic, settings.failover_s, stop)
+        outputs = describe_outputs(cluster, names, names.outputs, definition.state_partitions)
+        log.info("fitting %s on %s", definition.model.formula, " and ".join(topics))
+        ends = cluster.places([TopicPartition(t, p) for t in topics for p in range(count)], LATEST)
+        group = Membership(cluster, names.group, topics, settings.failover_s, stop)
         group.on_wait = vitals.wait
         with contextlib.closing(group):
             _keep_serving(
-                Job(settings, cluster, names, outputs, definition, ends, group, stop, vitals)
+                Job(
+                    settings,
+                    cluster,
+                    registry,
+                    names,
+                    outputs,
+                    definition,
+                    ends,
+                    group,
+                    stop,
+                    vitals,
+                )
             )
 
 
@@ -64,12 +84,10 @@ def _keep_serving(job: Job) -> None:
 def _serve(job: Job, transactional_id: str) -> bool:
     job.vitals.wait()
     job.vitals.progress = {}
-    job.group.join()
-    if not (assignment := job.group.assignment):
-        return False
-    job.group.pause()
     transactions = Transactions(job.cluster, transactional_id, job.settings.failover_s)
-    outbox = Outbox(job.settings.topic, job.names, job.outputs, transactions)
     state_partitions = job.outputs[job.names.state].partitions
-    with contextlib.closing(outbox), Reader(job.cluster, state_partitions) as state:
-        return Tenure(job, assignment, outbox, state).serve()
+    with (
+        contextlib.closing(Outbox(job.names, job.outputs, transactions)) as outbox,
+        Reader(job.cluster, state_partitions) as state,
+    ):
+        return Tenure(job, outbox, state).serve()

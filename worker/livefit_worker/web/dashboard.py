@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterator
 
 from livefit_worker.kafka.vitals import Vitals
-from livefit_worker.settings import WebSettings
+from livefit_worker.settings.web import WebSettings
 from livefit_worker.web.api import add_dashboard
 from livefit_worker.web.board import Board
 from livefit_worker.web.listening import address_of

@@ -13,13 +13,19 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from livefit_worker.kafka.vitals import Vitals
+from livefit_worker.kafka.vitals import ALARMS, Vitals
 
 _COUNTERS = {
     "predictions": "Predictions committed",
     "learnt": "Rows learnt",
     "rejects": "Records rejected",
     "tombstones": "Tombstones passed over",
+}
+_JOIN_FIGURES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str]] = {
+    "matched": (CounterMetricFamily, "Late labels that found their rows"),
+    "unlabelled": (CounterMetricFamily, "Rows whose label never came"),
+    "waiting_rows": (GaugeMetricFamily, "Rows that wait for a label"),
+    "waiting_labels": (GaugeMetricFamily, "Labels that wait for a row"),
 }
 
 
@@ -60,6 +66,16 @@ class _VitalsCollector(Collector):
             for partition, progress in vitals.progress.items():
                 counter.add_metric([str(partition)], getattr(progress, name))
             yield counter
+        joins = {partition: p.labels for partition, p in vitals.progress.items() if p.labels}
+        for name, (family, meaning) in _JOIN_FIGURES.items():
+            metric = family(f"livefit_{name}", meaning, labels=["partition"])
+            for partition, join in joins.items():
+                metric.add_metric([str(partition)], getattr(join, name))
+            yield metric
+        alarm = GaugeMetricFamily("livefit_alarm", "1 while this is wrong", labels=["kind"])
+        for kind in ALARMS:
+            alarm.add_metric([kind], kind in vitals.alarms)
+        yield alarm
         lag = GaugeMetricFamily("livefit_lag", "Offsets not yet committed", labels=["partition"])
         for partition, offsets in vitals.lag.items():
             lag.add_metric([str(partition)], offsets)

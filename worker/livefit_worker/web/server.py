@@ -15,7 +15,7 @@ from fastapi.responses import PlainTextResponse
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from livefit_worker.settings import WebSettings, is_loopback
+from livefit_worker.settings.web import WebSettings, is_loopback
 
 MAX_BODY_BYTES = 1 << 20
 OPEN_PATHS = ("/healthz", "/readyz", "/metrics")

@@ -1,0 +1,15 @@
+"""`livefit send`."""
+
+import logging
+
+from livefit.reports.tables import counted
+from livefit_worker.kafka.cluster import connect
+from livefit_worker.kafka.sending import send
+from livefit_worker.settings.commands import SendSettings
+
+log = logging.getLogger(__name__)
+
+
+def main(settings: SendSettings) -> None:
+    with connect(settings) as cluster:
+        log.info("sent %s to %s", counted(send(cluster, settings), "message"), settings.topic)

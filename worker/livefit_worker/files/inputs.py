@@ -1,0 +1,95 @@
+"""What a replay reads: its rows, and any late labels, numbered and paced."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from livefit.errors import LivefitError
+from livefit.terms import times
+from livefit.terms.parser import parse
+from livefit_worker.batch import Batch
+from livefit_worker.fields import MESSAGE_TIME, Fields
+from livefit_worker.files import labels
+from livefit_worker.files.labels import Pair
+from livefit_worker.files.pacing import paced
+from livefit_worker.files.source import Source, open_source
+from livefit_worker.settings.commands import ReplaySettings
+from livefit_worker.settings.model import ModelSettings
+
+
+class Inputs:
+    def __init__(self, settings: ReplaySettings, files: contextlib.ExitStack) -> None:
+        self._settings, self._files = settings, files
+        self.is_joined = bool(settings.labels or settings.label_time)
+        self._sources: list[Source] = []
+        self._rows = self._open(settings.file, self._row_fields(settings))
+        self.partitions = self._rows.partitions
+        """Of the topic, for a recording; otherwise None."""
+        self.model = model = self._resolved(settings.model_only(on_kafka=bool(self.partitions)))
+        model.require_one_order(self.partitions or 1)
+        self._time = model.time or (MESSAGE_TIME if self.partitions else None)
+        if settings.speed and settings.speed.endswith("x") and not self._time:
+            raise LivefitError(f"--speed {settings.speed} needs the rows' times: add --time")
+        rows = _numbered(self._rows.batches(self._row_fields(model)))
+        rows = paced(rows, settings.speed, self._seconds)
+        self.pairs: Iterator[Pair] = (
+            self._joined(rows) if self.is_joined else ((r, None) for r in rows)
+        )
+
+    def absent_field(self) -> str | None:
+        return next(filter(None, (source.absent_field() for source in self._sources)), None)
+
+    def _open(self, path: Path, fields: Fields) -> Source:
+        self._sources.append(self._files.enter_context(open_source(path, self._settings, fields)))
+        return self._sources[-1]
+
+    def _resolved(self, model: ModelSettings) -> ModelSettings:
+        if not parse(model.formula).has_dot:
+            return model
+        return model.resolved([n for n in self._rows.names() if n != self._settings.label_time])
+
+    def _row_fields(self, model: ModelSettings) -> Fields:
+        settings, fields, formula = self._settings, model.fields, parse(model.formula)
+        if settings.labels:
+            return replace(fields, optional=formula.label_fields)
+        if settings.load:  # loaded models may be given rows only to predict
+            needed = {*formula.features, *model.name_fields}
+            fields = replace(fields, optional=set(fields.names) - needed)
+        return _with_time(fields, settings.label_time)
+
+    def _seconds(self, batch: Batch) -> np.ndarray:
+        return times.seconds(str(self._time), batch.columns[str(self._time)], {})
+
+    def _joined(self, rows: Iterator[Batch]) -> Iterator[Pair]:
+        settings, fields = self._settings, self.model.label_fields
+        if not settings.labels:
+            targets, rows = parse(self.model.formula).label_fields, labels.timed(rows, self._time)
+            return labels.from_one_file(rows, targets, fields.names, str(settings.label_time))
+        fields = _with_time(fields, settings.label_time)
+        source = self._open(settings.labels, fields)
+        both_times = self._time, settings.label_time
+        if not settings.label_time:
+            both_times = (
+                (MESSAGE_TIME,) * 2 if source.partitions and self.partitions else (None,) * 2
+            )
+        late = _numbered(source.batches(fields))
+        return labels.from_two_files(*map(labels.timed, (rows, late), both_times))
+
+
+def _with_time(fields: Fields, name: str | None) -> Fields:
+    if name is None:
+        return fields
+    return replace(
+        fields, names=list(dict.fromkeys([*fields.names, name])), times={*fields.times, name}
+    )
+
+
+def _numbered(batches: Iterator[Batch]) -> Iterator[Batch]:
+    count = 0
+    for batch in batches:
+        batch.origins = batch.origins or {"row": np.arange(count, count + batch.count) + 1}
+        count += batch.count
+        yield batch

@@ -1,0 +1,91 @@
+"""JSON Lines, or a JSON array, decoded just as Kafka messages are."""
+
+import io
+import itertools
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from livefit.jit import Bytes, Ints, kernel
+from livefit_worker.batch import Batch
+from livefit_worker.decoding.decoder import Decoder
+from livefit_worker.fields import Fields
+from livefit_worker.files.blocks import blocks
+from livefit_worker.files.header import refuse_message_parts
+from livefit_worker.files.tidying import Dates
+from livefit_worker.settings.files import FileSettings
+from livefit_worker.spans import Spans
+
+QUOTE, BACKSLASH, SPACE, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b'"\\ ,{}[]'
+
+
+class JsonSource:
+    partitions = None
+
+    def __init__(self, stream: io.BufferedReader, settings: FileSettings, fields: Fields) -> None:
+        self._settings = settings
+        refuse_message_parts(fields)
+        # An array, or objects that are spread over lines.
+        spread = re.match(rb'\s*\[(?=\s*([{\]]|$))|(?=\s*\{\s*[\r\n]\s*")', stream.peek())
+        stream.read(spread.end() if spread else 0)
+        found = blocks(stream, _split_values if spread else _split_lines)
+        self._blocks = (values for values in found if len(values.starts))
+        self._decoder = Decoder(fields)
+
+    def names(self) -> list[str]:
+        first = next(self._blocks, None)
+        self._blocks = (values for values in itertools.chain([first], self._blocks) if values)
+        return self._decoder.usual_fields(first) if first else []
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        self._decoder = Decoder(fields)
+        return map(
+            Dates(self._settings, fields).standardise, map(self._decoder.decode, self._blocks)
+        )
+
+    def messages(self, key: str | None) -> Iterator[Spans]:
+        return self._blocks
+
+    def absent_field(self) -> str | None:
+        return self._decoder.absent_field()
+
+
+def _split_lines(data: bytes) -> tuple[Spans, bytes]:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    lines = Spans.of_lines(data)
+    filled = lines.array[lines.starts] > SPACE
+    filled[~filled] = [bool(line.strip()) for line in lines.take(~filled).to_list()]
+    return lines.take(filled), data[data.rfind(b"\n") + 1 :]
+
+
+def _split_values(data: bytes) -> tuple[Spans, bytes]:
+    found, end = _find_values(np.frombuffer(data, np.uint8))
+    return Spans(data, *found.T), data[end:]
+
+
+@kernel
+def _find_values(data: Bytes) -> tuple[Ints, int]:
+    """(start, length) of each whole value, and where the unfinished one starts."""
+    values = np.empty((len(data) // 2 + 1, 2), np.int64)
+    count = start = depth = 0
+    quoted = escaped = False
+    for at in range(len(data)):
+        byte, end = data[at], -1
+        if quoted:
+            quoted, escaped = escaped or byte != QUOTE, not escaped and byte == BACKSLASH
+        elif byte == QUOTE:
+            quoted = True
+        elif byte == OPEN_OBJECT or byte == OPEN_ARRAY:
+            depth += 1
+        elif depth and (byte == CLOSE_OBJECT or byte == CLOSE_ARRAY):
+            depth -= 1
+            end = -1 if depth else at + 1
+        elif not depth and (byte <= SPACE or byte == COMMA or byte == CLOSE_ARRAY):
+            end = at
+        if end > start:
+            values[count, 0], values[count, 1] = start, end - start
+            count += 1
+        start = start if end < 0 else at + 1
+    return values[:count], start

@@ -1,0 +1,84 @@
+"""Rows and their late labels in the order in which they came, from two files or from one."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from livefit.jit import Floats
+from livefit.joining.order import steady
+from livefit.terms import times
+from livefit_worker.batch import Batch
+from livefit_worker.merging import Merge
+from livefit_worker.pipeline import ARRIVAL
+
+Pair = tuple[Batch | None, Batch | None]
+"""Rows, and labels."""
+
+_PER_ROW_S = 1e-9
+"""Without times, records arrive by their row numbers, and nothing waits too long."""
+
+
+def timed(batches: Iterable[Batch], field: str | None) -> Iterator[Batch]:
+    count = 0
+    for batch in batches:
+        numbers = np.arange(count, count := count + batch.count) * _PER_ROW_S
+        arrivals = times.seconds(field, batch.columns[field], batch.faults) if field else numbers
+        batch.columns[ARRIVAL] = arrivals
+        yield batch
+
+
+def from_two_files(rows: Iterator[Batch], labels: Iterator[Batch]) -> Iterator[Pair]:
+    merge, unread = Merge[int, Batch](), {0: rows, 1: labels}
+    while True:
+        for side in list(filter(merge.lacks, unread)):
+            if (batch := next(unread[side], None)) is None:
+                del unread[side]
+            else:
+                merge.add(side, batch, batch.columns[ARRIVAL])
+        if found := merge.take(unread):
+            yield found.get(0), found.get(1)
+        elif not unread:
+            return
+
+
+def from_one_file(
+    rows: Iterable[Batch], targets: list[str], names: list[str], field: str
+) -> Iterator[Pair]:
+    """Each row's `targets` are taken from it, and come as a label, of `names`, at its `field`."""
+    future = pl.DataFrame()
+    for batch in rows:
+        arrivals = steady(batch.columns[ARRIVAL])
+        known = times.seconds(field, batch.columns[field], batch.faults)
+        labels = _labels_of(batch, names, np.maximum(known, arrivals))
+        future = pl.concat([future, labels.drop_nans(ARRIVAL).drop_nulls(targets)])
+        is_due = future[ARRIVAL] < arrivals[-1]
+        due, future = future.filter(is_due), future.filter(~is_due)
+        features = {name: cells for name, cells in batch.columns.items() if name not in targets}
+        yield replace(batch, columns=features), _as_batch(due)
+    yield None, _as_batch(future)
+
+
+def _labels_of(batch: Batch, names: list[str], arrivals: Floats) -> pl.DataFrame:
+    cells = (
+        pl.Series(name, batch.columns[name], nan_to_null=True).cast(pl.String) for name in names
+    )
+    origins = (pl.Series(f"@{name}", column) for name, column in (batch.origins or {}).items())
+    labels = pl.DataFrame([*cells, *origins, pl.Series(ARRIVAL, arrivals)])
+    return labels.filter(~np.isin(np.arange(batch.count), list(batch.faults)))
+
+
+def _as_batch(labels: pl.DataFrame) -> Batch | None:
+    if labels.is_empty():
+        return None
+    labels = labels.sort(ARRIVAL, maintain_order=True)
+    places = [name for name in ("@row", "@partition", "@offset") if name in labels]
+    cells = labels.drop(ARRIVAL, *places)
+    return Batch(
+        len(labels),
+        cells.to_dict() | {ARRIVAL: labels[ARRIVAL].to_numpy()},
+        {},
+        lambda index: cells[index].write_ndjson().strip().encode(),
+        {name[1:]: labels[name].to_numpy() for name in places},
+    )

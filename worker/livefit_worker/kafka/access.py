@@ -1,0 +1,59 @@
+"""From settings to kafka-python's, and from a refusal to its likely cause."""
+
+import re
+from typing import Any
+
+from kafka import errors
+
+from livefit_worker.settings.cluster import ClusterSettings
+
+_BAD_LOGIN = errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError
+_NEEDS: dict[type[Exception], str] = {
+    errors.TopicAuthorizationFailedError: "this use of a topic",
+    errors.GroupAuthorizationFailedError: "Read on the group livefit.NAME",
+    errors.TransactionalIdAuthorizationFailedError: "Write on the ids livefit.NAME.*",
+}
+
+
+def security_config(settings: ClusterSettings) -> dict[str, Any]:
+    config: dict[str, Any] = {"security_protocol": settings.protocol}
+    if settings.protocol.endswith("SSL"):
+        config["ssl_context"] = settings.tls_context()
+    if settings.username and settings.password:
+        config["sasl_mechanism"] = settings.sasl_mechanism
+        config["sasl_plain_username"] = settings.username
+        config["sasl_plain_password"] = settings.password.get_secret_value()
+    return config
+
+
+def explain(settings: ClusterSettings, error: Exception) -> str:
+    where = f"Kafka at {settings.brokers}"
+    if isinstance(error, _BAD_LOGIN):
+        return (
+            f"{where} refuses the password of {settings.username!r}, or {settings.sasl_mechanism}: "
+            "check --username, LIVEFIT_PASSWORD and --sasl-mechanism"
+        )
+    if isinstance(error, errors.AuthorizationError):
+        need = _NEEDS.get(type(error), "a permission")
+        return f"{where} denies access, for want of an ACL that allows {need} ({error})"
+    return f"{where}: {error}"
+
+
+def explain_silence(settings: ClusterSettings, failures: list[Exception]) -> str:
+    """For a cluster that could not be reached, from what went wrong with each attempt."""
+    where, seen = f"Kafka at {settings.brokers}", " ".join(map(str, failures))
+    for failure in failures:
+        if isinstance(failure, _BAD_LOGIN):
+            return explain(settings, failure)
+    if found := re.search(r"certificate verify failed: ([^(]*) \(", seen):
+        return f"{where} has an untrusted certificate ({found[1]}): see --tls-ca"
+    if re.search("CERTIFICATE|UNKNOWN_CA", seen):
+        return f"{where} wants a client certificate that it trusts: see --tls-cert and --tls-key"
+    if re.search("disconnected|Handshake|reset by peer|InvalidReceive|Sasl", seen):
+        return (
+            f"{where} does not accept {settings.protocol}: check --security-protocol and --username"
+        )
+    return (
+        f"no Kafka broker answers at {settings.brokers}: check --brokers, "
+        "or start one with `livefit broker`"
+    )

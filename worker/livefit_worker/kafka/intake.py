@@ -1,0 +1,58 @@
+"""Fetched records in the order in which they are handled: a join's two topics go by their times."""
+
+from collections import defaultdict, deque
+
+from kafka import TopicPartition
+
+from livefit_worker.kafka.membership import Membership
+from livefit_worker.merging import Merge
+from livefit_worker.records import Records
+
+BACKLOG_OFFSETS = 10_000
+"""A shorter lag may be an open transaction, for which the other topic should not wait."""
+
+
+class Intake:
+    def __init__(
+        self, group: Membership, topics: list[str], ends: dict[TopicPartition, int]
+    ) -> None:
+        """Up to `ends`, the topics are known to have records that can be read."""
+        self._group, self._topics, self._ends = group, topics, ends
+        self._merges: dict[int, Merge[TopicPartition, Records]] = defaultdict(Merge)
+        self._fetched: dict[TopicPartition, int] = {}
+        self.ready: deque[tuple[int, list[Records | None]]] = deque()
+        """A partition, and its next records of each topic."""
+
+    def start(self, place: TopicPartition, offset: int) -> None:
+        self._fetched[place] = offset
+        self._group.resume(place, offset)
+
+    @property
+    def has_backlog(self) -> bool:
+        return any(self._group.lag(*at) > BACKLOG_OFFSETS for at in self._fetched.items())
+
+    def is_idle(self, partition: int) -> bool:
+        return not self._unread(partition)
+
+    def poll(self, timeout_s: float) -> None:
+        for place, records in self._group.poll(timeout_s):
+            self._fetched[place] = records.next_offset
+            if len(self._topics) == 1:
+                self.ready.append((place.partition, [records]))
+            else:
+                self._merges[place.partition].add(place, records, records.timestamps / 1000)
+        for partition, merge in self._merges.items():
+            places = [TopicPartition(topic, partition) for topic in self._topics]
+            while found := merge.take(self._unread(partition)):
+                self.ready.append((partition, [found.get(place) for place in places]))
+            for place in places:
+                self._group.hold(place, merge.is_ahead(place))
+
+    def _unread(self, partition: int) -> list[TopicPartition]:
+        places = (TopicPartition(topic, partition) for topic in self._topics)
+        return [
+            place
+            for place in places
+            if (offset := self._fetched[place]) < self._ends[place]
+            or self._group.lag(place, offset) > BACKLOG_OFFSETS
+        ]

@@ -1,0 +1,29 @@
+"""What lasts as long as a worker does."""
+
+import threading
+from dataclasses import dataclass
+
+from kafka import TopicPartition
+
+from livefit_worker.decoding.registry import Registry
+from livefit_worker.kafka.cluster import Cluster
+from livefit_worker.kafka.membership import Membership
+from livefit_worker.kafka.state import Definition
+from livefit_worker.kafka.topics import Names, Output
+from livefit_worker.kafka.vitals import Vitals
+from livefit_worker.settings.commands import RunSettings
+
+
+@dataclass
+class Job:
+    settings: RunSettings
+    cluster: Cluster
+    registry: Registry
+    names: Names
+    outputs: dict[str, Output]
+    definition: Definition
+    ends: dict[TopicPartition, int]  # of the input, when the worker started
+    group: Membership
+    stop: threading.Event
+    vitals: Vitals
+    failing_since: float | None = None

@@ -1,0 +1,80 @@
+"""Reading a range of a topic into a recording."""
+
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow
+from kafka import TopicPartition
+
+from livefit.errors import LivefitError
+from livefit.joining.order import steady
+from livefit_worker.decoding.registry import UNFRAMED, Registry, unframe
+from livefit_worker.files.recording import About, as_table, recorder
+from livefit_worker.kafka.cluster import LATEST, Cluster
+from livefit_worker.kafka.reading import Reader
+from livefit_worker.kafka.topics import input_partitions
+from livefit_worker.merging import Merge
+from livefit_worker.records import Records
+from livefit_worker.settings.commands import RecordSettings
+
+log = logging.getLogger(__name__)
+
+
+def record(cluster: Cluster, settings: RecordSettings, stop: threading.Event) -> int:
+    """Returns how many records it saved."""
+    places = input_partitions(cluster, settings.topic)
+    registry, partitions, count = Registry(settings), len(places), 0
+    if not (places := [p for p in places if settings.partition in (None, p.partition)]):
+        raise LivefitError(f"{settings.topic} has partitions 0 to {partitions - 1} only")
+
+    def about() -> About:
+        return About(topic=settings.topic, partitions=partitions, schemas=registry.known)
+
+    with recorder(settings.out, about) as write:
+        for found in _in_time_order(cluster, places, settings, stop):
+            for records in found.values():
+                _look_over(records, registry)
+            times = np.concatenate([steady(records.timestamps / 1) for records in found.values()])
+            order = np.argsort(times, kind="stable")[: (settings.count or sys.maxsize) - count]
+            write(pyarrow.concat_tables(map(as_table, found, found.values())).take(order))
+            if (count := count + len(order)) == settings.count:
+                break
+    return count
+
+
+def _in_time_order(
+    cluster: Cluster, places: list[TopicPartition], settings: RecordSettings, stop: threading.Event
+) -> Iterator[dict[int, Records]]:
+    starts = cluster.resolve(places, settings.start)
+    ends = present = cluster.offsets(places, LATEST, stable=True)
+    if settings.to is not None:
+        ends = {p: min(at, present[p]) for p, at in cluster.resolve(places, settings.to).items()}
+    elif settings.start == "latest":
+        ends = dict.fromkeys(present, sys.maxsize)
+    merge = Merge[int, Records]()
+    with Reader(cluster, places, starts, ends=present) as reader:
+        positions = reader.positions
+        while not stop.is_set() and any(positions[p] < end for p, end in ends.items()):
+            for partition, fetched in reader.poll():
+                if records := fetched.before(ends[partition]):
+                    merge.add(partition, records, records.timestamps / 1)
+            while found := merge.take([p for p in ends if positions[p] < min(ends[p], present[p])]):
+                yield found
+            reader.pause(
+                place
+                for place in places
+                if merge.is_ahead(p := place.partition) or positions[p] >= ends[p]
+            )
+    while found := merge.take([]):
+        yield found
+
+
+def _look_over(records: Records, registry: Registry) -> None:
+    for reason in records.unreadable.values():
+        log.warning("%s: it is saved as one record", reason)
+    for spans in (records.keys, records.values) if registry.url else ():
+        for id_ in set(np.unique(unframe(spans)[1]).tolist()) - {UNFRAMED}:
+            registry.describe(id_)

@@ -1,0 +1,95 @@
+"""Producing a recording or a data file to a topic."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from livefit.errors import LivefitError
+from livefit.jit import Floats, Ints
+from livefit.terms import times
+from livefit_worker.decoding.decoder import Decoder
+from livefit_worker.fields import Fields
+from livefit_worker.files.pacing import paced
+from livefit_worker.files.recording import Recording
+from livefit_worker.files.source import Source, open_source
+from livefit_worker.kafka.cluster import Cluster
+from livefit_worker.kafka.hashing import java_hash
+from livefit_worker.kafka.topics import Output, create_topic, describe_output
+from livefit_worker.kafka.transactions import Sender
+from livefit_worker.records import Records
+from livefit_worker.settings.commands import SendSettings
+from livefit_worker.spans import NULL, Spans
+
+TIMEOUT_S = 60
+
+
+def send(cluster: Cluster, settings: SendSettings) -> int:
+    """Returns how many messages it sent."""
+    names = list(dict.fromkeys(filter(None, [settings.key, settings.time])))
+    fields = Fields(names, texts=names)
+    with open_source(settings.file, settings, fields) as source:
+        pieces = (
+            _recorded(source, settings)
+            if isinstance(source, Recording)
+            else _made(source, fields, settings)
+        )
+        first = list(itertools.islice(pieces, 1))  # so that a mistake makes no topic
+        # Old timestamps would have a recording deleted at once.
+        config = {"retention.ms": "-1"} if source.partitions else {}
+        create_topic(cluster, settings.topic, settings.partitions or source.partitions or 1, config)
+        output = describe_output(cluster, settings.topic, max_bytes=None)
+        keeps_partitions = len(output.partitions) == source.partitions
+        count, turns = 0, itertools.cycle(range(len(output.partitions)))
+        with contextlib.closing(Sender(cluster.producer(), TIMEOUT_S)) as sender:
+            for piece in paced(itertools.chain(first, pieces), settings.speed, _seconds):
+                places = (
+                    piece.offsets if keeps_partitions else _placed(piece.keys, output, next(turns))
+                )
+                for partition in np.unique(places).tolist():
+                    some = piece.take(np.flatnonzero(places == partition))
+                    stamps = some.timestamps if source.partitions else None
+                    sender.send(output, partition, some.keys, some.values, stamps, some.headers)
+                count += len(piece)
+            sender.flush()
+    return count
+
+
+def _recorded(source: Recording, settings: SendSettings) -> Iterator[Records]:
+    """Each record's partition stands in for its offset, which cannot be kept."""
+    if settings.key and settings.key != "@key":
+        raise LivefitError("a recording keeps its own keys: leave out --key")
+    return (replace(records, offsets=partitions) for partitions, records in source.records())
+
+
+def _made(source: Source, fields: Fields, settings: SendSettings) -> Iterator[Records]:
+    """Event times stand in for the timestamps, to pace by."""
+    if settings.speed and settings.speed.endswith("x") and not settings.time:
+        raise LivefitError(f"--speed {settings.speed} needs the rows' times: add --time")
+    decoder = Decoder(fields)
+    for values in source.messages(settings.key):
+        nothing = np.zeros(len(values.starts), np.int64)
+        keys = headers = Spans(b"", nothing, nothing + NULL)
+        stamps = nothing.astype(float)
+        if fields.names:
+            columns = decoder.decode(values).columns
+            if problem := decoder.absent_field():
+                raise LivefitError(problem)
+            if settings.key:
+                keys = Spans.of_arrow(columns[settings.key].to_arrow())
+            if settings.time:
+                stamps = 1000 * times.seconds(settings.time, columns[settings.time], {})
+        yield Records(nothing, stamps, keys, values, headers, {}, 0)
+
+
+def _seconds(records: Records) -> Floats:
+    return records.timestamps / 1000
+
+
+def _placed(keys: Spans, output: Output, turn: int) -> Ints:
+    """Messages without a key go to the partition whose turn it is."""
+    count, texts = len(output.partitions), keys.to_list()
+    places = {key: java_hash(key) % count if count > 1 else 0 for key in set(texts)}
+    return np.where(keys.lengths == NULL, turn, np.fromiter(map(places.get, texts), np.int64))
