@@ -1,8 +1,10 @@
 PYTHON ?= python3
+FAULTS ?= 500
+SEED ?= 0
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint bench pins
+.PHONY: demo test lint bench chaos check-deploy pins
 
 demo: $(READY)
 	$(BIN)/livefit demo
@@ -18,6 +20,12 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+chaos: $(READY)
+	$(BIN)/python -m tests.chaos --faults $(FAULTS) --seed $(SEED)
+
+check-deploy:
+	deploy/check.sh
 
 # After changing the dependencies in pyproject.toml: install them, then record the versions.
 pins:

@@ -127,7 +127,7 @@ def serve():
             stack.enter_context(process)
             stack.callback(process.kill)
             for line in process.stderr:
-                if found := re.match(rf"{label}: (http://.*/)", line):
+                if found := re.search(rf"{label}: (http://.*/)", line):
                     return process, found[1]
             pytest.fail(f"it ended with status {process.wait()}")
 

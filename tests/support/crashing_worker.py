@@ -1,42 +1,72 @@
-"""`livefit`, but it signals itself at one step of the first commit that holds records."""
+"""`livefit`, but it signals itself at a step of its work.
+
+Its fate, such as "SIGKILL before send_offsets", is in the variable FATE, or is written later to the
+file that FATE_FILE names, which it deletes as it meets that fate. SABOTAGE removes a guard.
+"""
 
 import os
 import signal
 import sys
+from pathlib import Path
 
 from livefit_worker.cli.main import main
-from livefit_worker.kafka import internals, state
+from livefit_worker.kafka import internals, ledger, restoring, transactions, unpack
 
-STEPS = [
-    "before progress_record",
+COMMIT_STEPS = [
+    "before flush",
     "before send_offsets",
     "before commit_transaction",
     "after commit_transaction",
 ]
+HANDLING, RESTORING = "before handle", "after read"
 
 
-def watch(module, name, passed):
-    original = getattr(module, name)
+class Fate:
+    def __init__(self):
+        self._given, self._file = os.environ.get("FATE"), Path(os.environ.get("FATE_FILE", ""))
+        self._has_records = False
 
-    def reach(step):
-        is_new = step not in passed and (passed or step == STEPS[0])
-        if is_new:
-            passed.add(step)
-            if step == os.environ["STEP"]:
-                os.kill(os.getpid(), signal.Signals[os.environ["SIGNAL"]])
+    def watch(self, owner, name):
+        original = getattr(owner, name)
 
-    def watched(*arguments):
-        reach(f"before {name}")
-        result = original(*arguments)
-        reach(f"after {name}")
-        return result
+        def watched(*arguments):
+            self._reach(f"before {name}")
+            result = original(*arguments)
+            self._reach(f"after {name}")
+            return result
 
-    setattr(module, name, watched)
+        setattr(owner, name, watched)
 
+    def _reach(self, step):
+        self._has_records |= step == "after handle"
+        fate = self._given or (self._file.read_text() if self._file.is_file() else "")
+        how, _, when = fate.partition(" ")
+        if step == when and (self._has_records or step not in COMMIT_STEPS):
+            self._given = None
+            if self._file.is_file():
+                self._file.unlink(missing_ok=True)
+            os.kill(os.getpid(), signal.Signals[how])
+
+
+def remove_fencing():
+    commit = transactions.Transactions.commit
+    transactions.Transactions.commit = lambda self, offsets, generation: commit(
+        self, offsets, generation and generation.group_id
+    )
+
+
+def read_aborted_records():
+    unpack._aborted = lambda batches, is_control, aborted: is_control
+
+
+SABOTAGES = {"no-fencing": remove_fencing, "read-aborted": read_aborted_records}
 
 if __name__ == "__main__":
-    passed = set()
-    watch(state, "progress_record", passed)
-    watch(internals, "send_offsets", passed)
-    watch(internals, "commit_transaction", passed)
+    SABOTAGES.get(os.environ.get("SABOTAGE"), lambda: None)()
+    fate = Fate()
+    fate.watch(ledger.Ledger, "handle")
+    fate.watch(restoring.Restorer, "read")
+    fate.watch(transactions.Transactions, "flush")
+    fate.watch(internals, "send_offsets")
+    fate.watch(internals, "commit_transaction")
     sys.exit(main())

@@ -70,9 +70,10 @@ class Stream:
         settings = RunSettings.model_validate(given | {"until_end": True} | options)
         worker.run(settings, threading.Event())
 
-    def start(self, *arguments, module="livefit_worker", **popen):
+    def start(self, *arguments, module="livefit_worker", brokers=None, **popen):
         """A worker in a process of its own."""
-        flags = [*self.flags, "--topic", self.topic, "--failover-s", str(FAILOVER_S)]
+        flags = ["--brokers", brokers or self.brokers, "--topic", self.topic]
+        flags += ["--failover-s", str(FAILOVER_S)]
         process = subprocess.Popen(
             [sys.executable, "-m", module, "run", *arguments, *flags], **popen
         )
@@ -97,6 +98,13 @@ class Stream:
                     waiting.discard(message.partition())
         consumer.close()
         return sorted(found, key=lambda message: (message.partition(), message.offset()))
+
+    def first_offset(self, suffix, partition):
+        consumer = self._consumer({})
+        consumer.assign([ck.TopicPartition(self.topic + suffix, partition, ck.OFFSET_BEGINNING)])
+        first = consumer.poll(1)
+        consumer.close()
+        return None if first is None or first.error() else first.offset()
 
     def read(self, suffix, **options):
         return [json.loads(message.value()) for message in self.messages(suffix, **options)]

@@ -6,6 +6,7 @@ import json
 import pickle
 import random
 import sys
+import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -145,9 +146,36 @@ def test_debezium_in_avro(registry):
     assert "update" in batch.faults[1]
 
 
-def test_a_model_that_names_the_envelope_s_fields_reads_them():
-    batch = decode([event("u", {"x": "NaN"}), event("u", {"x": 2})], Fields(["after.x"]))
-    assert (batch.faults, batch.columns["after.x"][1]) == ({}, 2)
+def test_a_model_may_name_an_event_s_own_fields():
+    events = [event(op, {"x": 2}) for op in "cu"]
+    for names, cells in [(["after.x"], [2]), (["x", "ts_ms", "source.db"], [2, 1, "d"])]:
+        batch = decode(events, Fields(names, texts=["source.db"]))
+        assert [column[0] for column in batch.columns.values()] == cells
+        assert list(batch.faults) == [1]
+
+
+def test_flattened_debezium_events():
+    flags = [{"__op": "c", "__deleted": "false"}, {"__op": "u"}, {"__deleted": "true"}]
+    assert list(decode([D[0] | flag for flag in flags]).faults) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "logical", "value"),
+    [
+        ("bytes", None, b"\xff"),
+        ("string", "uuid", uuid.UUID(int=1)),
+        ("int", "time-millis", 5),
+        ("int", "date", date(2027, 1, 2)),
+        ("long", "local-timestamp-millis", 5),
+        ("long", "timestamp-micros", datetime(2027, 1, 2, tzinfo=UTC)),
+    ],
+)
+def test_every_avro_type_reads_alike_in_few_messages_and_many(registry, kind, logical, value):
+    other = {"type": kind, "logicalType": logical} if logical else kind
+    message = registry.serializer(avro_record(x="int", y="int", z=other))(D[0] | {"z": value})
+    assert_rows(decode([message] * 20, registry=registry), D[:1] * 20)
+    few, many = (decode([message] * n, Fields(["z"], ["z"]), registry) for n in (1, 20))
+    assert few.columns["z"][0] == many.columns["z"][0]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 """What every source hands to the pipeline."""
 
+import bisect
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from livefit.jit import Ints
 from livefit.terms.values import Faults
@@ -24,6 +27,28 @@ class Batch:
     original: Callable[[int], bytes]  # a record as it came
     origins: Origins | None = None  # a file's rows are numbered once they are read
     message_key: Callable[[int], bytes | None] = lambda index: None
+
+    @staticmethod
+    def joined(batches: list["Batch"]) -> "Batch":
+        firsts = [0, *itertools.accumulate(map(len, batches))]
+
+        def place(index: int) -> tuple[Batch, int]:
+            return batches[number := bisect.bisect(firsts, index) - 1], index - firsts[number]
+
+        return Batch(
+            firsts[-1],
+            {name: _joined([b.columns[name] for b in batches]) for name in batches[0].columns},
+            {
+                first + i: why
+                for first, b in zip(firsts, batches, strict=False)
+                for i, why in b.faults.items()
+            },
+            lambda index: (at := place(index))[0].original(at[1]),
+            {
+                name: _joined([(b.origins or {})[name] for b in batches])
+                for name in batches[0].origins or ()
+            },
+        )
 
     def __len__(self) -> int:
         return self.count
@@ -46,3 +71,9 @@ class Batch:
 
     def origin(self, index: int) -> dict[str, int]:
         return {name: int(column[index]) for name, column in (self.origins or {}).items()}
+
+
+def _joined(columns: list[Any]) -> Any:
+    if isinstance(columns[0], np.ndarray):
+        return np.concatenate(columns)
+    return pl.concat([c.to_frame("_") for c in columns], how="vertical_relaxed", rechunk=True)["_"]

@@ -25,7 +25,7 @@ class Records:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def take(self, indexes: Ints) -> Self:
+    def take(self, indexes: Ints | slice) -> Self:
         return replace(
             self,
             offsets=self.offsets[indexes],
@@ -33,14 +33,14 @@ class Records:
             keys=self.keys.take(indexes),
             values=self.values.take(indexes),
             headers=self.headers.take(indexes),
-            unreadable=taken(self.unreadable, indexes),
+            unreadable=self.unreadable and taken(self.unreadable, np.arange(len(self))[indexes]),
         )
 
     def split(self, count: int) -> tuple[Self, Self | None]:
         """The first so many, and any others."""
         if count >= len(self):
             return self, None
-        first, rest = (self.take(part) for part in np.split(np.arange(len(self)), [count]))
+        first, rest = self.take(slice(count)), self.take(slice(count, None))
         return replace(first, next_offset=int(rest.offsets[0])), rest
 
     def before(self, offset: int) -> Self:

@@ -79,6 +79,20 @@ def test_each_row_is_predicted_from_the_labels_known_by_then(
         assert document["scores"]["lifetime"]["coverage"] == approx(covered.mean())
 
 
+@pytest.mark.parametrize("files", [1, 2])
+def test_files_need_not_be_in_the_order_of_time(livefit, tmp_path, monkeypatch, files):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 500)
+    found, flags = [], ["--labels", tmp_path / "d"] * (files - 1)
+    for order in ("t", "x"):
+        frame = trips(200).sort(order).drop_nulls()
+        frame.write_csv(tmp_path / "d")
+        frame.drop(["y"] * (files - 1)).write_csv(tmp_path / "rows")
+        found.append(
+            livefit("replay", tmp_path / "rows", "y ~ x", "--id=id", "--json", *TIMED, *flags).json
+        )
+    assert found[0] == found[1]
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_without_times_the_files_go_row_by_row(join, order):
     done, predictions, rejects = join(ROWS, LABELS[::order])

@@ -14,12 +14,12 @@ import statsmodels.formula.api as smf
 from pytest import approx
 
 from tests.support.answers import D, assert_fit_of_d, estimates
-from tests.support.crashing_worker import STEPS
+from tests.support.crashing_worker import COMMIT_STEPS as STEPS
 from tests.support.streams import wait_until
 
 
 def start_doomed(stream, step, how):
-    environment = os.environ | {"STEP": step, "SIGNAL": how}
+    environment = os.environ | {"FATE": f"{how} {step}"}
     root = Path(__file__).parents[3]
     return stream.start("y ~ x", module="tests.support.crashing_worker", env=environment, cwd=root)
 

@@ -109,10 +109,16 @@ def test_replay_gives_the_worker_s_predictions(stream, record, livefit, tmp_path
 
 
 def test_a_data_file_is_keyed_as_java_would(stream, send, tmp_path):
-    lines = [f"{i:03};{i},5;{2**64 + i};31.01.2027;10.0.0.{i}" for i in range(40)]
+    lines = [f"{i:03};{i},5;{2**64 + i};31.01.2027;192.168.100.{100 + i}" for i in range(40)]
     (tmp_path / "d").write_text("\n".join(["Title", "k;x;big;day;host", *lines]))
     sent = send(tmp_path / "d", "--key=k", "--partitions=5")
-    expected = {"k": "007", "x": 7.5, "big": 2**64 + 7, "day": "2027-01-31", "host": "10.0.0.7"}
+    expected = {
+        "k": "007",
+        "x": 7.5,
+        "big": 2**64 + 7,
+        "day": "2027-01-31",
+        "host": "192.168.100.107",
+    }
     assert [json.loads(m.value()) for m in sent if m.key() == b"007"] == [expected]
 
     stream.create(5)
@@ -123,6 +129,12 @@ def test_a_data_file_is_keyed_as_java_would(stream, send, tmp_path):
     assert [(m.partition(), m.key()) for m in sent] == [
         (m.partition(), m.key()) for m in stream.messages()
     ]
+
+
+@pytest.mark.parametrize("title", ["Site,Paris", "Exported,2027-01-01,by Ann"])
+def test_a_title_is_not_sent(send, tmp_path, title):
+    (tmp_path / "d").write_text(f"{title}\n{pl.DataFrame(D).write_csv()}")
+    assert [json.loads(message.value()) for message in send(tmp_path / "d")] == D
 
 
 def test_sending_at_a_pace(send, tmp_path):

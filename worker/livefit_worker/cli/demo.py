@@ -9,7 +9,7 @@ from pathlib import Path
 from livefit_worker import demos
 from livefit_worker.broker.local import local_kafka
 from livefit_worker.cli import replay, show
-from livefit_worker.cli.companion import dashboard_process
+from livefit_worker.cli.children import dashboard_process
 from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka import worker
 from livefit_worker.kafka.cluster import Cluster, connect

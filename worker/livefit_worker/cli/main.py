@@ -4,7 +4,6 @@ import argparse
 import gc
 import importlib
 import io
-import logging
 import os
 import sys
 from collections.abc import Callable
@@ -14,11 +13,10 @@ from typing import Any, NamedTuple, NoReturn
 
 from livefit.errors import LivefitError
 from livefit.reports.tables import printable
+from livefit_worker.cli.logs import set_up_logging
 from livefit_worker.cli.options import add_options, read_settings
 from livefit_worker.settings import commands as settings
 from livefit_worker.settings.base import Settings
-
-log = logging.getLogger("livefit_worker")
 
 
 class Command(NamedTuple):
@@ -27,14 +25,17 @@ class Command(NamedTuple):
     summary: str
     settings: type[Settings]
     positionals: tuple[str, ...] = ()
+    is_service: bool = False
 
 
 COMMANDS = {
     "demo": Command("watch a model learn real data", settings.DemoSettings, ("data",)),
     "replay": Command("fit a file, row by row", settings.ReplaySettings, ("file", "formula")),
-    "run": Command("fit a Kafka topic and publish predictions", settings.RunSettings, ("formula",)),
+    "run": Command(
+        "fit a Kafka topic and publish predictions", settings.RunSettings, ("formula",), True
+    ),
     "show": Command("refit a pipeline from its committed sums", settings.ShowSettings),
-    "dashboard": Command("watch a pipeline in a browser", settings.DashboardSettings),
+    "dashboard": Command("watch a pipeline in a browser", settings.DashboardSettings, (), True),
     "send": Command(
         "produce a data file or a recording to a topic", settings.SendSettings, ("file",)
     ),
@@ -53,7 +54,7 @@ def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     parser = _Parser(prog="livefit", description="Exact linear regression on a stream.")
     parser.add_argument("--version", action="version", version=metadata.version("livefit"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (summary, kind, positionals) in COMMANDS.items():
+    for name, (summary, kind, positionals, _) in COMMANDS.items():
         add_options(commands.add_parser(name, help=summary, description=summary), kind, positionals)
     name = parser.parse_args(arguments[:1]).command
     # Parsed apart, so that options may stand between FILE and FORMULA.
@@ -76,19 +77,12 @@ def main(arguments: list[str] | None = None) -> int:
         name, flags = _parse(sys.argv[1:] if arguments is None else arguments)
         known = [command.settings for command in COMMANDS.values()]
         chosen = read_settings(COMMANDS[name].settings, flags, known)
+        set_up_logging(COMMANDS[name].is_service)
         load_command(name).main(chosen)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    set_up_logging()
     return reporting_errors(run)
-
-
-def set_up_logging() -> None:
-    logging.basicConfig(format="%(message)s")
-    log.setLevel(logging.INFO)
-    # kafka-python logs every retry as an error. What matters reaches us as an exception.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 
 def reporting_errors(work: Callable[[], None]) -> int:

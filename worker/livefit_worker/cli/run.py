@@ -3,7 +3,7 @@
 import contextlib
 import logging
 
-from livefit_worker.cli.companion import dashboard_process
+from livefit_worker.cli.children import dashboard_process, further_workers
 from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka import worker
 from livefit_worker.kafka.vitals import Vitals
@@ -24,5 +24,7 @@ def main(settings: RunSettings) -> None:
             stack.enter_context(server.serving(app, settings, listener))
             log.info("metrics: %smetrics", address_of(listener))
         if settings.dashboard:
-            stack.enter_context(dashboard_process(DashboardSettings.model_validate(dict(settings))))
+            watching = DashboardSettings.model_validate(dict(settings))
+            stack.enter_context(dashboard_process(watching, structured=True))
+        stack.enter_context(further_workers(settings, stop))
         worker.run(settings, stop, vitals)

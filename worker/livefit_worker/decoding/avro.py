@@ -13,7 +13,8 @@ import pyruhvro
 from livefit.errors import LivefitError
 from livefit.jit import Ints
 
-_PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
+_PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "string")
+_LOGICAL_TYPES = (None, "date", "timestamp-millis", "timestamp-micros")
 SMALLEST_RUN = 8
 
 
@@ -52,11 +53,13 @@ class AvroReader:
 
 
 def _has_fixed_shape(schema: Any) -> bool:
-    """Without arrays, maps or recursion, a damaged message cannot ask for endless memory."""
+    """Only types that pyruhvro has, and none by which damage could ask for endless memory."""
     if isinstance(schema, list):
         return len(schema) == 2 and "null" in schema and all(map(_has_fixed_shape, schema))
     if not isinstance(schema, dict):
         return schema in _PRIMITIVES
     if schema["type"] == "record":
         return all(_has_fixed_shape(field["type"]) for field in schema["fields"])
+    if schema.get("logicalType") not in _LOGICAL_TYPES:
+        return False
     return schema["type"] == "enum" or _has_fixed_shape(schema["type"])

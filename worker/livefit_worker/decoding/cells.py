@@ -1,5 +1,6 @@
 """Columns that are filled from several readers, each for some of the messages."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,9 @@ def flat_table(table: pyarrow.Table) -> pyarrow.Table:
     return table
 
 
-def fill_from_table(columns: dict[str, Any], indexes: Ints, table: pyarrow.Table) -> bool:
+def fill_from_table(
+    columns: dict[str, Any], indexes: Ints, table: pyarrow.Table, texts: Collection[str]
+) -> bool:
     """Says whether it could: the table has some of the fields, and all in ordinary types."""
     found = {field: pl.Series(table[field]) for field in columns if field in table.column_names}
     for field, cells in found.items():
@@ -41,7 +44,8 @@ def fill_from_table(columns: dict[str, Any], indexes: Ints, table: pyarrow.Table
         if isinstance(columns[field], np.ndarray):
             fits = is_whole or cells.dtype.is_float()
         else:
-            fits = is_whole or cells.dtype in (pl.String, pl.Date, pl.Datetime)
+            fits = is_whole or cells.dtype == pl.String
+            fits |= cells.dtype in (pl.Date, pl.Datetime) and field not in texts
         if not fits:
             return False
     for field, cells in found.items():

@@ -9,10 +9,12 @@ from typing import Any
 
 from livefit.errors import LivefitError
 
-EVENT_FIELDS = ("op", "ts_ms", "ts_us", "ts_ns")
-"""The plain values that an envelope has of its own."""
+FLATTENED_FLAGS = ("__op", "__deleted")
+"""What Debezium's ExtractNewRecordState leaves of an event."""
+REFUSED_INITIALS = list(b"udtm")
+"""Of the refused operations, and of `true`."""
 WRAPPERS = ("payload.", "before.", "after.")
-"""A model that names a field by such a path reads messages as they are."""
+"""A model that names a field by such a path gets messages unopened."""
 
 _REFUSED = {"u": "update", "d": "delete", "t": "truncate", "m": "message"}
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
@@ -31,6 +33,10 @@ LogicalTypes = dict[str, tuple[str, Any]]
 """For each field that has one: the type's name, and its scale."""
 
 
+def is_about_the_event(field: str) -> bool:
+    return field in ("op", "ts_ms", "ts_us", "ts_ns") or field.startswith("source.")
+
+
 def open_envelope(message: dict[str, Any]) -> tuple[dict[str, Any], Any]:
     """The payload, and the schema that came with it."""
     if message.keys() != {"schema", "payload"}:
@@ -42,12 +48,12 @@ def open_envelope(message: dict[str, Any]) -> tuple[dict[str, Any], Any]:
 
 def row_of_event(message: dict[str, Any]) -> dict[str, Any]:
     """The new row of a create or a snapshot read; a message that is no event, as it is."""
-    operation = message.get("op")
-    parts = (message.get(name) for name in ("before", "after", "source"))
-    if not isinstance(operation, str) or not any(isinstance(part, dict) for part in parts):
-        return message
+    is_event = any(isinstance(message.get(name), dict) for name in ("before", "after", "source"))
+    operation = str(message.get("op") if is_event else None)
     if operation in ("c", "r") and isinstance(row := message.get("after"), dict):
         return row
+    if operation not in _REFUSED:
+        operation = "d" if message.get("__deleted") in (True, "true") else str(message.get("__op"))
     if operation in _REFUSED:
         raise LivefitError(
             f"a Debezium {_REFUSED[operation]} (op {operation!r}): only creates and snapshot reads "

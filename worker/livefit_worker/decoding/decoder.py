@@ -20,6 +20,7 @@ from livefit_worker.decoding.schemas import Schema, Schemas
 from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields
 from livefit_worker.spans import NULL, Spans
 
+MAX_MESSAGE_BYTES = 16 << 20
 SAMPLE_SIZE = 100
 """How many messages are looked at to learn which fields a stream has."""
 
@@ -29,8 +30,12 @@ class Decoder:
         self._fields = [name for name in fields.names if name not in (MESSAGE_KEY, MESSAGE_TIME)]
         self._needed = [name for name in self._fields if name not in fields.optional]
         self._as_text = list(map(fields.is_read_as_text, self._fields))
-        self._wanted = Wanted.of(self._fields, self._as_text)
+        self._texts = fields.texts
+        self._about_events = list(filter(connect.is_about_the_event, self._fields))
         self._unwraps = not any(name.startswith(connect.WRAPPERS) for name in self._fields)
+        flags = [*connect.FLATTENED_FLAGS, *([] if self._unwraps else ["op", "payload.op"])]
+        flags = [flag for flag in flags if flag not in self._fields]
+        self._wanted = Wanted.of(self._fields + flags, self._as_text + [True] * len(flags))
         self.schemas = Schemas(registry or Registry())
         self._seen: Counter[str] = Counter()
 
@@ -39,11 +44,17 @@ class Decoder:
             self._seen = self._count_fields(messages)
         bodies, ids = unframe(messages)
         schemas = self._schemas(ids)
-        shape = len(self._fields), len(ids)
+        shape = len(self._wanted.as_text), len(ids)
         cells = Cells(np.full(shape, np.nan), np.empty(shape, int), np.empty(shape, int))
         cells.lengths[self._wanted.as_text] = NULL
         done = extract(*bodies.parts, self._wanted, cells)
         done[self._maybe_wrapped(cells)] = False
+        for starts, lengths in zip(
+            cells.starts[len(self._fields) :], cells.lengths[len(self._fields) :], strict=True
+        ):
+            flagged = np.flatnonzero(lengths > 0)
+            done[flagged] &= ~np.isin(bodies.array[starts[flagged]], connect.REFUSED_INITIALS)
+        done &= messages.lengths <= MAX_MESSAGE_BYTES
         for id_, schema in schemas.items():
             if not schema.is_plain_json:
                 done[ids == id_] = False
@@ -61,7 +72,10 @@ class Decoder:
             if schema.avro and not schema.logical_types:
                 group = np.flatnonzero(ids == id_)
                 for run, table in schema.avro.tables(bodies.take(group).to_list()):
-                    done[group[run]] = fill_from_table(columns, group[run], flat_table(table))
+                    if set(connect.FLATTENED_FLAGS).isdisjoint(table.column_names):
+                        done[group[run]] = fill_from_table(
+                            columns, group[run], flat_table(table), self._texts
+                        )
         if len(others := np.flatnonzero(~done)):
             found = zip(
                 others.tolist(), messages.take(others).to_list(), ids[others].tolist(), strict=True
@@ -90,10 +104,13 @@ class Decoder:
         """The messages in which the kernel found none of the fields."""
         empty = np.arange(cells.numbers.shape[1])
         for j, field in enumerate(self._fields):
-            if self._as_text[j] and field not in connect.EVENT_FIELDS:
-                empty = empty[cells.lengths[j, empty] == NULL]
-            elif field not in connect.EVENT_FIELDS:
-                empty = empty[np.isnan(cells.numbers[j, empty])]
+            if not connect.is_about_the_event(field):
+                is_text = self._as_text[j]
+                empty = empty[
+                    cells.lengths[j, empty] == NULL
+                    if is_text
+                    else np.isnan(cells.numbers[j, empty])
+                ]
         return empty
 
     def _read(
@@ -115,15 +132,21 @@ class Decoder:
     def _record(
         self, message: bytes, schema: Schema, id_: int
     ) -> tuple[dict[str, Any], connect.LogicalTypes]:
+        if len(message) > MAX_MESSAGE_BYTES:
+            raise LivefitError(f"the message is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
         try:
             record, logical_types = schema.read(message, id_ != UNFRAMED), schema.logical_types
             if not isinstance(record, dict):
                 raise LivefitError("not an Avro record")
-            if self._unwraps:
-                record, own_schema = connect.open_envelope(record)
-                record = connect.row_of_event(record)
-                logical_types = connect.logical_types(own_schema) if own_schema else logical_types
-            return flattened(record), logical_types
+            payload, own_schema = connect.open_envelope(record)
+            row = connect.row_of_event(payload)
+            if not self._unwraps:
+                return flattened(record), {}
+            about = flattened(payload) if self._about_events and row is not payload else {}
+            found = {name: about[name] for name in self._about_events if name in about} | flattened(
+                row
+            )
+            return found, connect.logical_types(own_schema) if own_schema else logical_types
         except RecursionError:
             raise LivefitError("the JSON is nested too deeply") from None
 

@@ -11,6 +11,8 @@ _NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 
 def rows_as_json(table: pl.DataFrame) -> Spans:
+    if pl.Binary in table.dtypes:
+        table = table.with_columns(pl.col(pl.Binary).bin.encode("base64"))
     table.write_ndjson(lines := io.BytesIO())
     return Spans.of_lines(lines.getvalue())
 

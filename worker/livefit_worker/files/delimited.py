@@ -1,6 +1,8 @@
 """CSV. A kernel finds where rows end, so that each keeps its number and bytes. Arrow parses."""
 
 import io
+import logging
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +12,7 @@ from pyarrow import csv
 
 from livefit.errors import LivefitError
 from livefit.jit import Bytes, Ints, kernel
+from livefit.reports.tables import counted
 from livefit_worker.batch import Batch
 from livefit_worker.fields import Fields
 from livefit_worker.files.as_json import texts_as_json
@@ -19,6 +22,8 @@ from livefit_worker.files.text import ENCODING_HINT
 from livefit_worker.files.tidying import Tidier, kinds
 from livefit_worker.settings.files import FileSettings
 from livefit_worker.spans import Spans
+
+log = logging.getLogger(__name__)
 
 QUOTE, SPACE, CR, LF = b'" \r\n'
 
@@ -48,6 +53,8 @@ class CsvSource:
             texts = texts_as_json(tidier.tidy(batch).columns, key).cast(pl.Binary).to_list()
             for index in batch.faults:
                 texts[index] = batch.original(index)
+            for reason, count in Counter(batch.faults.values()).items():
+                log.warning("%s sent as written, to be rejected: %s", counted(count, "row"), reason)
             yield Spans.of(texts)
 
     def absent_field(self) -> None:

@@ -2,6 +2,9 @@
 
 import csv
 import io
+import itertools
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -43,11 +46,8 @@ def match_columns(names: Sequence[str], fields: Fields) -> dict[str, int]:
 
 
 def find_header(stream: io.BufferedReader, fields: list[str]) -> Header:
-    """Read past any title.
-
-    When no line has every field, or there are none to look for, the closest and widest is taken.
-    """
-    candidates: list[Header] = []
+    """Read past any title. When no line has every field, the closest is taken, to report against."""
+    candidates: list[list[Header]] = []  # for each line, by each separator
     lines: list[bytes] = []
     while len(candidates) < MAX_LINES_ABOVE_HEADER:
         if len(lines) == len(candidates):
@@ -56,18 +56,31 @@ def find_header(stream: io.BufferedReader, fields: list[str]) -> Header:
                 break
         line = lines[len(candidates)].decode(errors="replace")[: csv.field_size_limit()]
         splits = ((next(csv.reader([line], delimiter=s), []), s) for s in SEPARATORS)
-        headers = (Header(len({*fields} & {*respelt(n, fields)}), n, s) for n, s in splits)
-        candidates.append(best := max(headers, key=_closeness))
-        if fields and best.found == len(fields):
+        candidates.append([Header(len({*fields} & {*respelt(n, fields)}), n, s) for n, s in splits])
+        if fields and max(candidates[-1], key=_closeness).found == len(fields):
             break
-    if not any(candidate.names for candidate in candidates):
+    if not any(line[0].names for line in candidates):
         raise LivefitError("the file is empty")
-    best = max(candidates, key=_closeness)
-    return best._replace(read_ahead=b"".join(lines[candidates.index(best) + 1 :]))
+    closest = [max(line, key=_closeness) for line in candidates]
+    if fields:
+        best = closest[index := closest.index(max(closest, key=_closeness))]
+    else:
+        index, best = _by_shape(candidates)
+    return best._replace(read_ahead=b"".join(lines[index + 1 :]))
 
 
 def _closeness(header: Header) -> tuple[int, int]:
-    return header.found, sum(1 for name in header.names if not name.strip()[:1].isdigit() and name)
+    return header.found, len(header.names)
+
+
+def _by_shape(candidates: list[list[Header]]) -> tuple[int, Header]:
+    """Of the lines of the usual width, the last before any that has a number."""
+    filled = [(i, h) for i, line in enumerate(candidates) for h in line if "".join(h.names).strip()]
+    shapes = Counter((h.separator, len(h.names)) for _, h in filled)
+    usual = max(shapes, key=lambda shape: (shape[1] > 1, shapes[shape], shape[0] != ","))
+    rows = [(i, h) for i, h in filled if (h.separator, len(h.names)) == usual]
+    has_number = (any(re.match(r"\s*[+-]?\.?\d", name) for name in h.names) for _, h in rows)
+    return rows[max(next(itertools.compress(itertools.count(), has_number), 0) - 1, 0)]
 
 
 def respelt(names: Sequence[str], fields: list[str]) -> list[str]:

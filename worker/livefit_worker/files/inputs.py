@@ -33,7 +33,9 @@ class Inputs:
         self._time = model.time or (MESSAGE_TIME if self.partitions else None)
         if settings.speed and settings.speed.endswith("x") and not self._time:
             raise LivefitError(f"--speed {settings.speed} needs the rows' times: add --time")
-        rows = _numbered(self._rows.batches(self._row_fields(model)))
+        rows = _numbered(self._rows.batches(fields := self._row_fields(model)))
+        if settings.label_time:
+            rows = self._by_time(rows, settings.file, fields, str(self._time))
         rows = paced(rows, settings.speed, self._seconds)
         self.pairs: Iterator[Pair] = (
             self._joined(rows) if self.is_joined else ((r, None) for r in rows)
@@ -63,20 +65,33 @@ class Inputs:
     def _seconds(self, batch: Batch) -> np.ndarray:
         return times.seconds(str(self._time), batch.columns[str(self._time)], {})
 
+    def _by_time(
+        self, batches: Iterator[Batch], path: Path, fields: Fields, time: str
+    ) -> Iterator[Batch]:
+        """A first pass over a file's times spares it the memory of sorting, if it needs none."""
+        if path.is_file():
+            with open_source(path, self._settings, fields) as source:
+                if labels.is_in_order(
+                    labels.timed(source.batches(Fields([time], times=[time])), time)
+                ):
+                    return labels.timed(batches, time)
+        return labels.in_order(labels.timed(batches, time))
+
     def _joined(self, rows: Iterator[Batch]) -> Iterator[Pair]:
-        settings, fields = self._settings, self.model.label_fields
-        if not settings.labels:
-            targets, rows = parse(self.model.formula).label_fields, labels.timed(rows, self._time)
-            return labels.from_one_file(rows, targets, fields.names, str(settings.label_time))
-        fields = _with_time(fields, settings.label_time)
-        source = self._open(settings.labels, fields)
-        both_times = self._time, settings.label_time
-        if not settings.label_time:
-            both_times = (
-                (MESSAGE_TIME,) * 2 if source.partitions and self.partitions else (None,) * 2
-            )
+        path, time, fields = (
+            self._settings.labels,
+            self._settings.label_time,
+            self.model.label_fields,
+        )
+        if not path:
+            targets = parse(self.model.formula).label_fields
+            return labels.from_one_file(rows, targets, fields.names, str(time))
+        source = self._open(path, fields := _with_time(fields, time))
         late = _numbered(source.batches(fields))
-        return labels.from_two_files(*map(labels.timed, (rows, late), both_times))
+        if time:
+            return labels.from_two_files(rows, self._by_time(late, path, fields, time))
+        time = MESSAGE_TIME if source.partitions and self.partitions else None
+        return labels.from_two_files(labels.timed(rows, time), labels.timed(late, time))
 
 
 def _with_time(fields: Fields, name: str | None) -> Fields:

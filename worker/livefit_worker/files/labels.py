@@ -16,6 +16,7 @@ from livefit_worker.pipeline import ARRIVAL
 Pair = tuple[Batch | None, Batch | None]
 """Rows, and labels."""
 
+SORTED_ROWS = 32_768
 _PER_ROW_S = 1e-9
 """Without times, records arrive by their row numbers, and nothing waits too long."""
 
@@ -27,6 +28,25 @@ def timed(batches: Iterable[Batch], field: str | None) -> Iterator[Batch]:
         arrivals = times.seconds(field, batch.columns[field], batch.faults) if field else numbers
         batch.columns[ARRIVAL] = arrivals
         yield batch
+
+
+def is_in_order(batches: Iterable[Batch]) -> bool:
+    latest = -np.inf
+    for batch in batches:
+        arrivals = np.append(latest, batch.columns[ARRIVAL])
+        arrivals = arrivals[~np.isnan(arrivals)]
+        if (arrivals[1:] < arrivals[:-1]).any():
+            return False
+        latest = arrivals[-1]
+    return True
+
+
+def in_order(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """This holds them all in memory."""
+    if batches := list(batches):
+        whole = Batch.joined(batches)
+        order = np.argsort(whole.columns[ARRIVAL], kind="stable")
+        yield from map(whole.take, np.split(order, range(SORTED_ROWS, len(order), SORTED_ROWS)))
 
 
 def from_two_files(rows: Iterator[Batch], labels: Iterator[Batch]) -> Iterator[Pair]:

@@ -56,10 +56,10 @@ class ParquetSource:
         return map(batch, self._rows())
 
     def messages(self, key: str | None) -> Iterator[Spans]:
-        return (
-            rows_as_json(pl.DataFrame(rows).select(pl.exclude(f"^{_INDEX}.*$")))
-            for rows in self._rows()
-        )
+        names = dict(zip(self._stored, self._names, strict=True))
+        for rows in self._rows():
+            kept = [name for name in rows.column_names if names.get(name, name)]
+            yield rows_as_json(pl.DataFrame(rows.select(kept)).rename(lambda n: names.get(n, n)))
 
     def absent_field(self) -> None:
         return None

@@ -15,7 +15,9 @@ SAMPLE_ROWS = 100
 LAST_ROWS = 5
 """A row of totals may have notes below it."""
 _LOCAL_DATE = r"^\s*\d\d?[-/.].+[-/.]"
-_TOTALS = re.compile(rb"(?i)(^|[,;|\t\"])\s*(grand )?(totals?|totaal|totale|sum|summe|gesamt)\b")
+_TOTALS = re.compile(
+    rb"(?i)(^|[,;|\t\"])\s*(grand )?(totals?|totaal|totale|sum|summe|gesamt)[:\s]*([,;|\t\"]|$)"
+)
 
 
 class Dates:
@@ -80,7 +82,8 @@ def kinds(columns: dict[str, pl.Series], key: str | None) -> Fields:
     def is_mostly(doubt: Doubt, name: str) -> bool:
         cells = columns[name].head(SAMPLE_ROWS).drop_nulls().str.strip_chars()
         fitting = max(read(cells).count() for read in doubt.readings.values())
-        return name != key and 2 * fitting >= cells.str.contains(r"\d").sum()
+        is_address = cells.str.contains(r"^\d+(\.\d+){3}$").any()
+        return name != key and not is_address and 2 * fitting >= cells.str.contains(r"\d").sum()
 
     names = list(columns)
     times = [name for name in names if is_mostly(DATES, name) and not is_mostly(DECIMALS, name)]

@@ -17,7 +17,11 @@ ROWS_AT_ONCE = 10_000
 def sheet_as_csv(stream: io.BufferedReader, name: str | None, fields: Fields) -> Iterator[bytes]:
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        sheets = {n: book.get_sheet_by_name(n) for n in book.sheet_names if name in (None, n)}
+        sheets = {
+            n: book.get_sheet_by_name(n, load_merged_cells=False)
+            for n in book.sheet_names
+            if name in (None, n)
+        }
     except calamine.CalamineError as error:
         raise LivefitError(f"the file is not a workbook that can be read: {error}") from None
     filled = [n for n, sheet in sheets.items() if sheet.height]

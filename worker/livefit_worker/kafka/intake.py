@@ -1,6 +1,7 @@
 """Fetched records in the order in which they are handled: a join's two topics go by their times."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
 
 from kafka import TopicPartition
 
@@ -34,13 +35,14 @@ class Intake:
     def is_idle(self, partition: int) -> bool:
         return not self._unread(partition)
 
-    def poll(self, timeout_s: float) -> None:
+    def poll(self, timeout_s: float, most_records: int) -> None:
         for place, records in self._group.poll(timeout_s):
             self._fetched[place] = records.next_offset
-            if len(self._topics) == 1:
-                self.ready.append((place.partition, [records]))
-            else:
-                self._merges[place.partition].add(place, records, records.timestamps / 1000)
+            for piece in _pieces(records, most_records):
+                if len(self._topics) == 1:
+                    self.ready.append((place.partition, [piece]))
+                else:
+                    self._merges[place.partition].add(place, piece, piece.timestamps / 1000)
         for partition, merge in self._merges.items():
             places = [TopicPartition(topic, partition) for topic in self._topics]
             while found := merge.take(self._unread(partition)):
@@ -56,3 +58,9 @@ class Intake:
             if (offset := self._fetched[place]) < self._ends[place]
             or self._group.lag(place, offset) > BACKLOG_OFFSETS
         ]
+
+
+def _pieces(records: Records | None, size: int) -> Iterator[Records]:
+    while records is not None:
+        piece, records = records.split(size)
+        yield piece

@@ -41,6 +41,10 @@ class Outbox:
         self._background.wait(leave=MAX_QUEUED_TASKS)
         return bool(self._commit and not self._commit.done())
 
+    def await_commit(self) -> None:
+        if self._commit:
+            self._commit.result()
+
     def send_predictions(self, partition: int, outcome: Outcome, keys: Spans) -> None:
         def send() -> None:
             kept = keys.take(outcome.accepted) if outcome.faults else keys

@@ -1,5 +1,6 @@
 """Learning again, without publishing, the records between a snapshot and the committed offset."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 
@@ -14,6 +15,8 @@ from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.restoring import Restorer
 from livefit_worker.kafka.state import Definition
 from livefit_worker.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
 
 
 class Relearner:
@@ -50,6 +53,12 @@ class Relearner:
         progress = self._restorer.progress[partition]
         if progress.saved_offset is None:
             return []
+        log.info(
+            "learning again offsets %d to %d of partition %d",
+            progress.saved_offset,
+            progress.offset - 1,
+            partition,
+        )
         changes = list(self._relearn(partition, progress.saved_offset, progress.offset, beat))
         for some in changes:
             self._restorer.apply(partition, some)

@@ -3,9 +3,11 @@
 import logging
 import time
 from collections import Counter
+from functools import partial
 
 from livefit_worker.decoding.registry import RegistryDownError
 from livefit_worker.kafka import hashing
+from livefit_worker.kafka.allowance import Allowance
 from livefit_worker.kafka.holdings import Holdings
 from livefit_worker.kafka.intake import Intake
 from livefit_worker.kafka.job import Job
@@ -35,6 +37,7 @@ class Tenure:
         self._ledger = self._holdings.ledger
         self._assignment: Assignment | None = None
         self._committed = self._chores_done = time.monotonic()
+        self._allowance = Allowance(job.settings.failover_s)
         self._busy: set[int] = set()
 
     def serve(self) -> bool:
@@ -81,7 +84,7 @@ class Tenure:
         ledger, job = self._ledger, self._job
         if not intake.ready:
             wait_s = max(self._committed + COMMIT_INTERVAL_S - time.monotonic(), 0.002)
-            intake.poll(wait_s if ledger.has_uncommitted else IDLE_POLL_S)
+            intake.poll(wait_s if ledger.has_uncommitted else IDLE_POLL_S, self._allowance.step)
         self._handle(intake)
         if self._holdings.has_others:
             self._holdings.follow_others()
@@ -90,7 +93,10 @@ class Tenure:
         is_time = waited_s >= (
             BACKLOG_COMMIT_INTERVAL_S if intake.has_backlog else COMMIT_INTERVAL_S
         )
-        if not self._outbox.is_committing and is_time and ledger.has_news:
+        if self._allowance.is_spent:
+            self._outbox.await_commit()
+            self._commit()
+        elif not self._outbox.is_committing and is_time and ledger.has_news:
             self._commit()
         elif waited_s > RECOVERED_S:
             job.failing_since = None
@@ -102,6 +108,7 @@ class Tenure:
         vitals = self._job.vitals
         try:
             if intake.ready:
+                self._allowance.spend(sum(len(records or ()) for records in intake.ready[0][1]))
                 self._ledger.handle(*intake.ready[0])
                 self._note_keys(*intake.ready.popleft())
                 vitals.alarms.pop("registry", None)
@@ -144,9 +151,11 @@ class Tenure:
     def _commit(self, hurry: bool = False) -> None:
         assert self._assignment
         self._committed = time.monotonic()
-        self._ledger.commit(self._assignment.generation, self._note_success, hurry)
+        then = partial(self._note_success, *self._allowance.renew())
+        self._ledger.commit(self._assignment.generation, then, hurry)
 
-    def _note_success(self, progress: dict[int, Progress]) -> None:
+    def _note_success(self, spent: int, started: float, progress: dict[int, Progress]) -> None:
+        self._allowance.adapt(spent, started)
         self._job.failing_since = None
         self._job.vitals.progress = progress
         self._report()

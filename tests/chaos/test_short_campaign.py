@@ -1,0 +1,39 @@
+import random
+
+import pytest
+
+from livefit_worker.broker.jars import MissingToolError
+from tests.chaos import faults
+from tests.chaos.checker import ViolationError
+from tests.chaos.cluster import faulty_cluster
+from tests.chaos.loads import LateLabels, ManyKeys
+from tests.chaos.rounds import play_round
+from tests.conftest import unavailable
+
+pytestmark = [pytest.mark.xdist_group("chaos"), pytest.mark.timeout(300)]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    try:
+        with faulty_cluster() as cluster:
+            yield cluster
+    except MissingToolError as error:
+        unavailable(str(error))
+
+
+def test_late_labels_through_faults(cluster):
+    plan = ["kill -9 before commit_transaction", "all connections cut", "frozen past its timeouts"]
+    plan += ["an upstream transaction aborted", "the transaction coordinator killed"]
+    assert play_round(cluster, LateLabels, plan, random.Random(0))["learnt"]
+
+
+def test_many_keys_through_faults(cluster):
+    plan = ["kill -9 after commit_transaction", "kill -9 while restoring"]
+    plan += ["a restore from compacted state", "group offsets expired"]
+    assert play_round(cluster, ManyKeys, plan, random.Random(0))["learnt"]
+
+
+def test_the_checker_catches_a_worker_that_reads_aborted_records(cluster):
+    with pytest.raises(ViolationError, match=r"predictions: 0 lost \[\], [1-9]\d* extra"):
+        play_round(cluster, ManyKeys, [faults.abort_upstream], random.Random(0), "read-aborted")

@@ -1,0 +1,40 @@
+"""How many records one transaction may take, so that it ends well before it would time out."""
+
+import time
+
+FIRST_RECORDS, FEWEST_RECORDS, MOST_RECORDS = 4_096, 16, 1 << 19
+MOST_RECORDS_IN_A_STEP = 1 << 15
+TIMEOUT_SHARE = 0.1
+
+
+class Allowance:
+    """It follows the pace of the whole: a slow model, many rejects, or a slow output side."""
+
+    def __init__(self, timeout_s: float) -> None:
+        self._aim_s, self._records = TIMEOUT_SHARE * timeout_s, FIRST_RECORDS
+        self._spent, self._started = 0, 0.0
+
+    @property
+    def step(self) -> int:
+        return min(self._records, MOST_RECORDS_IN_A_STEP)
+
+    @property
+    def is_spent(self) -> bool:
+        return self._spent >= self._records
+
+    def spend(self, records: int) -> None:
+        self._started = self._started if self._spent else time.monotonic()
+        self._spent += records
+
+    def renew(self) -> tuple[int, float]:
+        """At a commit. Returns what to tell `adapt` when that is done."""
+        spent, self._spent = self._spent, 0
+        return spent, self._started
+
+    def adapt(self, spent: int, started: float) -> None:
+        fitting = int(spent * self._aim_s / (time.monotonic() - started))
+        if spent and fitting < spent:
+            # By half at most, since one slow commit may be a snapshot or a passing fault.
+            self._records = max(fitting, self._records // 2, FEWEST_RECORDS)
+        elif spent:
+            self._records = max(self._records, min(fitting, 4 * spent, MOST_RECORDS))
