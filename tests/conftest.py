@@ -13,6 +13,8 @@ from benchmarks.harness import SHARED_DATA
 from livefit_worker.broker.jars import MissingToolError
 from livefit_worker.broker.local import QUICK_SETTINGS, local_kafka
 from livefit_worker.cli.main import main
+from livefit_worker.kafka.cluster import connect
+from livefit_worker.settings.cluster import ClusterSettings
 from tests.support.registry import MockRegistry
 from tests.support.streams import Stream
 
@@ -79,6 +81,12 @@ def stream(brokers):
     """An input topic of its own, made on first use, and the pipeline of the same name."""
     with contextlib.closing(Stream(brokers, f"test-{uuid.uuid4().hex[:12]}")) as stream:
         yield stream
+
+
+@pytest.fixture
+def cluster(brokers):
+    with connect(ClusterSettings(brokers=brokers)) as cluster:
+        yield cluster
 
 
 @pytest.fixture

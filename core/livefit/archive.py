@@ -4,9 +4,9 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from livefit.envelope import seal, unseal
+from livefit.envelope import DamagedError, seal, unseal
 from livefit.errors import LivefitError
 from livefit.learning import saving
 from livefit.learning.expiry import Clock
@@ -63,7 +63,10 @@ def to_bytes(models: Models) -> bytes:
 
 def from_bytes(data: bytes) -> Archive:
     line, _, body = unseal(data).partition(b"\n")
-    header = _Header.model_validate_json(line)
+    try:
+        header = _Header.model_validate_json(line)
+    except ValidationError:
+        raise DamagedError("the saved data does not hold models") from None
     ends = itertools.accumulate(size for *_, size in header.parts)
     places = zip(header.parts, ends, strict=True)
     parts = {(key, part): body[end - size : end] for (key, part, size), end in places}

@@ -1,17 +1,13 @@
 """Compiling kernels with numba, and the array types that they exchange."""
 
-import functools
-import hashlib
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
-from numba.core import config
 from numpy.typing import NDArray
+
+from livefit.kernel_cache import keep_on_disk
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -65,23 +61,7 @@ def pinned(compiled: Function) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     # Never `fastmath`: it reorders sums, which undoes double-double arithmetic.
-    options |= {"cache": True, "nogil": True, "error_model": "numpy"}
-    settings = vars(config)
-    root = settings["CACHE_DIR"]
-    settings["CACHE_DIR"] = _cache_folder(root, function.__module__.partition(".")[0])
-    try:
-        return cast(Function, numba.njit(**options)(function))
-    finally:
-        settings["CACHE_DIR"] = root
-
-
-@functools.cache
-def _cache_folder(root: str, package: str) -> str:
-    """A folder for this version of a package's kernels.
-
-    numba notices a change to a kernel's own file, but not to the kernels that it calls.
-    """
-    folders = {Path(sys.modules[name].__path__[0]) for name in ("livefit", package)}
-    sources = map(Path.read_bytes, sorted(p for folder in folders for p in folder.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(source for source in sources if b"kernel\n" in source))
-    return str(Path(root or platformdirs.user_cache_dir("livefit"), digest.hexdigest()[:16]))
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if not options.get("forceinline"):
+        keep_on_disk(compiled)
+    return cast(Function, compiled)

@@ -132,7 +132,7 @@ class Stream:
     def close(self):
         for process in self._processes:
             process.kill()
-            process.communicate()
+            process.__exit__(None, None, None)
 
     def _consumer(self, config):
         own = {"group.id": str(uuid.uuid4()), "enable.auto.commit": False}

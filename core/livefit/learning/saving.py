@@ -13,10 +13,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from livefit.envelope import DamagedError
 from livefit.errors import LivefitError
 from livefit.jit import Floats, Ints
 from livefit.learning.shards import Shards
 from livefit.learning.store import Key, Store
+from livefit.options import MAX_WINDOW_ROWS
 from livefit.terms.design import Design
 from livefit.terms.formula import Formula
 from livefit.terms.layout import Layout
@@ -96,6 +98,17 @@ def load(
     store: Store, design: Design, parts: Mapping[tuple[Key, int], bytes], partition: int
 ) -> None:
     """Replace the shards whose heads are among these parts."""
+    try:
+        _load(store, design, parts, partition)
+    except LivefitError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise DamagedError(f"the saved data is not a model of {design.formula}") from None
+
+
+def _load(
+    store: Store, design: Design, parts: Mapping[tuple[Key, int], bytes], partition: int
+) -> None:
     layouts = {data[: data.index(b"\n")]: None for data in parts.values()}
     for signature in layouts:
         design.include(json.loads(signature))
@@ -124,11 +137,15 @@ def _load_heads(store: Store, layout: Layout, heads: list[bytes], slots: Ints) -
     shards = store.blank(len(heads), layout)
     arrays = [_as_floats(array) for array in shards[:-2]]
     ends = np.cumsum([array.shape[1] for array in arrays])
-    if any(len(head) != 8 * ends[-1] for head in heads):
-        raise LivefitError(f"the saved data is not a model of {layout.formula}")
-    table = np.frombuffer(b"".join(heads), "<f8").reshape(len(heads), -1)
+    table = np.frombuffer(b"".join(heads), "<f8").reshape(len(heads), ends[-1])
     for array, saved in zip(arrays, np.hsplit(table, ends[:-1]), strict=True):
         array[:] = saved
+    # Kernels take these for indexes.
+    counts, window_rows = shards.histories[:, :1], shards.books["end"] - shards.books["first"]
+    most_rows = MAX_WINDOW_ROWS + 1 if store.options.window else 0
+    in_range = counts >= 0, counts < 2**53, window_rows >= 0, window_rows <= most_rows
+    if not all(map(np.all, in_range)) or (shards.books["holding"].any() and not shards.held.size):
+        raise ValueError
     for array, saved in zip(
         store.shards, _in_present_layout(store, shards, layout)[:-2], strict=False
     ):

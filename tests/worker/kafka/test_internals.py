@@ -8,22 +8,14 @@ import pytest
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-from livefit_worker.kafka.cluster import connect
 from livefit_worker.kafka.membership import Membership
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.topics import Output
 from livefit_worker.kafka.transactions import Transactions
-from livefit_worker.settings.cluster import ClusterSettings
 from livefit_worker.spans import Spans
 
 COMPRESSIONS = ["gzip", "snappy", "lz4", "zstd"]
 VALUES = [b"%d" % i * 50 for i in range(3000)] + [b"", None]
-
-
-@pytest.fixture
-def cluster(brokers):
-    with connect(ClusterSettings(brokers=brokers)) as cluster:
-        yield cluster
 
 
 def read_back(cluster, stream):

@@ -32,6 +32,9 @@ SEND_INTERVAL_S = 0.1
 
 def main(settings: DemoSettings) -> None:
     demo = demos.stocks() if settings.data == "stocks" else demos.sensors()
+    if settings.csv:
+        print(demo.rows.write_csv(), end="")
+        return
     log.info("%s\n", demo.story)
     if settings.kafka:
         _through_kafka(demo, settings)

@@ -46,7 +46,7 @@ def match_columns(names: Sequence[str], fields: Fields) -> dict[str, int]:
 
 
 def find_header(stream: io.BufferedReader, fields: list[str]) -> Header:
-    """Read past any title. When no line has every field, the closest is taken, to report against."""
+    """Read past any title. If no line has every field, the closest is taken, to report on."""
     candidates: list[list[Header]] = []  # for each line, by each separator
     lines: list[bytes] = []
     while len(candidates) < MAX_LINES_ABOVE_HEADER:

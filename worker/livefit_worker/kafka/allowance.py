@@ -1,10 +1,21 @@
-"""How many records one transaction may take, so that it ends well before it would time out."""
+"""How much one transaction may take and how long, so that it ends before it would time out."""
 
 import time
 
 FIRST_RECORDS, FEWEST_RECORDS, MOST_RECORDS = 4_096, 16, 1 << 19
 MOST_RECORDS_IN_A_STEP = 1 << 15
 TIMEOUT_SHARE = 0.1
+SNAPSHOT_BYTES_PER_S = 50e6
+MAX_TIMEOUT_S = 900
+"""Kafka's own default limit."""
+
+
+def transaction_timeout_s(failover_s: float, snapshot_bytes: int, failed_commits: int) -> float:
+    """Short, since a successor waits it out; but a snapshot must fit into one transaction."""
+    timeout_s = failover_s * 2.0 ** min(max(failed_commits - 2, 0), 6)
+    while timeout_s < snapshot_bytes / SNAPSHOT_BYTES_PER_S:
+        timeout_s *= 2
+    return min(timeout_s, MAX_TIMEOUT_S)
 
 
 class Allowance:

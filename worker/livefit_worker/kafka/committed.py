@@ -2,6 +2,7 @@
 
 import logging
 
+from livefit.errors import LivefitError
 from livefit.learning.saving import Changes
 from livefit.learning.store import UNPLACED
 from livefit.models import Models
@@ -15,7 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class Committed:
-    def __init__(self, cluster: Cluster, names: Names) -> None:
+    def __init__(self, cluster: Cluster, names: Names, strict: bool = False) -> None:
+        """Unless `strict`, a snapshot that cannot be brought up to date is taken as it is."""
         if (definition := stored_definition(cluster, names)) is None:
             raise no_such_pipeline(cluster, names)
         self.definition, self.models = definition, Models(definition.model)
@@ -31,6 +33,8 @@ class Committed:
         relearner = Relearner(cluster, definition, self.models, restorer)
         for partition in self.progress:
             if obstacle := relearner.obstacle(partition):
+                if strict:
+                    raise LivefitError(f"{obstacle}: first run a worker with --accept-gap")
                 log.warning("%s", obstacle)
                 relearner.give_up(partition)
             self.unsaved[partition] = relearner.catch_up(partition)

@@ -118,11 +118,13 @@ class Holdings:
 
     def _take_over(self, partition: int, firsts: dict[TopicPartition, int]) -> None:
         job, definition, store = self._job, self._job.definition, self.models.store
-        if partition not in self.all_progress:
+        if is_new := partition not in self.all_progress:
             self._refuse_lost_state(partition)
         first = firsts[TopicPartition(definition.topic, partition)]
         fresh = state.Progress(offset=definition.starts.get(partition, first))
         progress = self.ledger.progress[partition] = self.all_progress.setdefault(partition, fresh)
+        if is_new:  # so that a later gap is noticed, though nothing has been read
+            self.ledger.touch(partition)
         if obstacle := self._relearner.obstacle(partition):
             self._accept(obstacle, "without them")
             self._relearner.give_up(partition)

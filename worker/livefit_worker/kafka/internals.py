@@ -6,19 +6,20 @@ looks after groups, retries, sequence numbers and transactions.
 
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.producer.producer_batch import ProducerBatch
-from kafka.util import Timer
 
 from livefit_worker.kafka.pack import PackedBatch
 from livefit_worker.kafka.unpack import unpack
 from livefit_worker.records import Records
 
 MAX_FETCHES_PER_POLL = 500
+IDLE_WAIT_S = 0.05
 
 
 def batch_consumer(**config: Any) -> KafkaConsumer:
@@ -98,9 +99,19 @@ def note_poll(consumer: KafkaConsumer) -> None:
     consumer._coordinator.poll_heartbeat()
 
 
-def poll_once(consumer: KafkaConsumer, timeout_s: float) -> dict[TopicPartition, list[Records]]:
-    """`poll` goes round until its time is up, and would rejoin the group unasked on the way."""
-    return dict(consumer._poll_once(Timer(timeout_s * 1000), MAX_FETCHES_PER_POLL))
+def fetch(consumer: KafkaConsumer, timeout_s: float) -> dict[TopicPartition, list[Records]]:
+    """`poll`, except that it never rejoins the group: there may be work to commit first."""
+    coordinator, fetcher = consumer._coordinator, consumer._fetcher
+    if coordinator.coordinator_unknown():
+        coordinator.ensure_coordinator_ready(timeout_ms=timeout_s * 1000)
+    coordinator.poll_heartbeat()
+    fetcher.reset_offsets_if_needed()
+    fetcher.maybe_validate_positions()
+    fetcher.validate_offsets_if_needed()
+    records, is_idle = fetcher.fetch_records(MAX_FETCHES_PER_POLL, timeout_ms=timeout_s * 1000)
+    if is_idle:
+        time.sleep(min(timeout_s, IDLE_WAIT_S))
+    return dict(records)
 
 
 class _FinishedRecords:

@@ -27,3 +27,5 @@ class Job:
     stop: threading.Event
     vitals: Vitals
     failing_since: float | None = None
+    failed_commits: int = 0
+    """How many tenures in a row have failed at their first commit."""

@@ -63,6 +63,11 @@ class Ledger:
     def unsaved(self) -> list[int]:
         return list(self._arrears)
 
+    @property
+    def most_snapshot_bytes(self) -> int:
+        store = self._models.store
+        return shard_bytes(store) * sum(len(store.slots[partition]) for partition in self.progress)
+
     def owe(self, partition: int, changes: Changes) -> None:
         """Have the next commit store shards that were learnt again."""
         self._owed[partition].append(changes)
@@ -157,7 +162,7 @@ class Ledger:
         ):
             self._outbox.send_parts(state.SHARD, partition, changes)
             if gone := [key for (key, part), data in changes.items() if part == HEAD and not data]:
-                self.publisher.mark(gone, self.progress)
+                self.publisher.note_dropped(gone, self.progress)
                 if self._definition.has_unplaced:  # or a restore would bring the loaded model back
                     self._outbox.send_parts(state.SHARD, UNPLACED, {(k, HEAD): None for k in gone})
                     self._outbox.send_progress(UNPLACED, state.Progress(offset=0))

@@ -77,8 +77,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         kafka-python throws away a join that completes while nobody waits for it.
         """
         noticed = time.monotonic()
-        while not (internals.join_group(self._consumer, JOIN_WAIT_S) and self._assignment):
-            if self._stop.wait(0.01):
+        while not internals.join_group(self._consumer, JOIN_WAIT_S):
+            if self._stop.is_set():
                 return None
             self.on_wait()
             if time.monotonic() - noticed > NOTICE_INTERVAL_S:
@@ -88,9 +88,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         return self._assignment
 
     def poll(self, timeout_s: float) -> list[tuple[TopicPartition, Records]]:
-        before, fetched = self._assignment, internals.poll_once(self._consumer, timeout_s)
-        if self._assignment is not before:
-            raise RebalanceInProgressError("it began before this worker could commit")
+        fetched = internals.fetch(self._consumer, timeout_s)
         return [(place, records) for place, fetches in fetched.items() for records in fetches]
 
     def stay(self) -> None:

@@ -93,6 +93,10 @@ class Outbox:
 
         self._commit = self._background.start(commit)
 
+    def set_timeout(self, timeout_s: float) -> None:
+        """Of the transactions to come. None may be open."""
+        self._background.start(self._transactions.set_timeout, timeout_s)
+
     def flush(self) -> None:
         """Wait until all that was sent is in its log, and every commit is done."""
         self._background.wait()

@@ -20,6 +20,7 @@ class Publisher:
     def __init__(self, models: Models, outbox: Outbox) -> None:
         self._models, self._outbox = models, outbox
         self._due: list[Key] = []
+        self._dropped: set[Key] = set()
         self._gone: dict[Key, None] = {}
         self._may_have_more, self._next_slot = False, 0
         self._round_started = self._sent = time.monotonic()
@@ -39,10 +40,17 @@ class Publisher:
     def note_learning(self) -> None:
         self._may_have_more = True
 
+    def note_dropped(self, keys: list[Key], partitions: Collection[int]) -> None:
+        """Only a worker that has dropped a shard of a model withdraws it, for news may be old."""
+        self._dropped.update(keys)
+        self.mark(keys, partitions)
+
     def mark(self, keys: Iterable[Key], partitions: Collection[int]) -> None:
         """For those of these keys that are gone, or have a shard in one of the partitions."""
         store, keys = self._models.store, list(keys)
-        self._gone |= dict.fromkeys(key for key in keys if key not in store.leaders)
+        gone = [key for key in keys if key in self._dropped and key not in store.leaders]
+        self._gone |= dict.fromkeys(gone)
+        self._dropped.difference_update(gone)
         for slots in (store.slots[partition] for partition in partitions):
             self.mark_slots([slots[key] for key in keys if key in slots])
 

@@ -37,7 +37,7 @@ def reset_key(cluster: Cluster, names: Names, key: str) -> None:
     if cluster.has_members(names.group):
         raise _still_running(names)
     with maintenance(cluster, names, definition.state_partitions) as outbox:
-        committed = Committed(cluster, names)
+        committed = Committed(cluster, names, strict=True)
         models, outbox.chunk_counts = committed.models, committed.restorer.chunk_counts
         progress = committed.progress | {UNPLACED: Progress(offset=0)}
         if key not in models.store.leaders:

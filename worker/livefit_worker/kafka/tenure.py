@@ -7,7 +7,7 @@ from functools import partial
 
 from livefit_worker.decoding.registry import RegistryDownError
 from livefit_worker.kafka import hashing
-from livefit_worker.kafka.allowance import Allowance
+from livefit_worker.kafka.allowance import Allowance, transaction_timeout_s
 from livefit_worker.kafka.holdings import Holdings
 from livefit_worker.kafka.intake import Intake
 from livefit_worker.kafka.job import Job
@@ -38,6 +38,7 @@ class Tenure:
         self._assignment: Assignment | None = None
         self._committed = self._chores_done = time.monotonic()
         self._allowance = Allowance(job.settings.failover_s)
+        self._has_begun_a_commit = False
         self._busy: set[int] = set()
 
     def serve(self) -> bool:
@@ -75,6 +76,7 @@ class Tenure:
             if self._holdings.catch_up():
                 intake = self._holdings.take(assignment.partitions)
                 self._job.vitals.progress = self._ledger.copy_progress()
+                self._fit_timeout()
                 return intake
             if self._job.stop.is_set():
                 break
@@ -151,12 +153,23 @@ class Tenure:
     def _commit(self, hurry: bool = False) -> None:
         assert self._assignment
         self._committed = time.monotonic()
+        if not self._has_begun_a_commit:
+            self._has_begun_a_commit = True
+            self._job.failed_commits += 1  # until it is done
         then = partial(self._note_success, *self._allowance.renew())
         self._ledger.commit(self._assignment.generation, then, hurry)
+        self._fit_timeout()
+
+    def _fit_timeout(self) -> None:
+        failures = 0 if self._has_begun_a_commit else self._job.failed_commits
+        size = self._ledger.most_snapshot_bytes
+        self._outbox.set_timeout(
+            transaction_timeout_s(self._job.settings.failover_s, size, failures)
+        )
 
     def _note_success(self, spent: int, started: float, progress: dict[int, Progress]) -> None:
         self._allowance.adapt(spent, started)
-        self._job.failing_since = None
+        self._job.failing_since, self._job.failed_commits = None, 0
         self._job.vitals.progress = progress
         self._report()
 

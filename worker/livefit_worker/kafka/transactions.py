@@ -66,9 +66,19 @@ class Transactions(Sender):
     """
 
     def __init__(self, cluster: Cluster, transactional_id: str, timeout_s: float) -> None:
-        timeout_ms, self._open = round(timeout_s * 1000), False
-        producer = cluster.producer(
-            transactional_id=transactional_id, transaction_timeout_ms=timeout_ms
+        self._cluster, self._id, self._open = cluster, transactional_id, False
+        self._connect(timeout_s)
+
+    def set_timeout(self, timeout_s: float) -> None:
+        """Between transactions."""
+        if timeout_s != self._timeout_s:
+            self.close()
+            self._connect(timeout_s)
+
+    def _connect(self, timeout_s: float) -> None:
+        timeout_ms = round(timeout_s * 1000)
+        producer = self._cluster.producer(
+            transactional_id=self._id, transaction_timeout_ms=timeout_ms
         )
         super().__init__(producer, timeout_s)
         try:

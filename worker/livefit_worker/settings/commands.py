@@ -157,5 +157,7 @@ class DemoSettings(WebSettings):
     """stocks (real, the default) or sensors (a simulated fleet, of which some drift)"""
     no_dashboard: bool = False
     """run at full speed, print the fit and exit"""
+    csv: bool = False
+    """only print the data, as CSV"""
     kafka: bool = False
     """send the data through a local broker (needs Java and Maven)"""

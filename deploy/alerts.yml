@@ -1,0 +1,38 @@
+# For Prometheus, scraping the workers, with one `job` for each pipeline.
+# docs/operations.md says what to do about each.
+groups:
+  - name: livefit
+    rules:
+      - alert: LivefitNoWorkerReady
+        expr: max by (job) (livefit_ready) == 0 or absent(livefit_ready)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: No worker is at work}
+      - alert: LivefitFallingBehind
+        expr: sum by (job) (livefit_lag) > 10000 and sum by (job) (deriv(livefit_lag[10m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: The lag is large and growing}
+      - alert: LivefitRestarting
+        expr: increase(livefit_restarts_total[15m]) > 5
+        labels: {severity: warning}
+        annotations: {summary: A worker keeps starting again from its last commit}
+      - alert: LivefitManyRejects
+        expr: >-
+          sum by (job) (rate(livefit_rejects_total[10m]))
+          > 0.05 * sum by (job) (rate(livefit_predictions_total[10m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: There is over one reject for every 20 predictions}
+      - alert: LivefitLabelsMissing
+        expr: >-
+          sum by (job) (rate(livefit_unlabelled_total[1h]))
+          > sum by (job) (rate(livefit_matched_total[1h]))
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: Most rows never get their label}
+      - alert: LivefitAlarm
+        expr: max by (job, kind) (livefit_alarm) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The {{ $labels.kind }} alarm is raised: see the workers' log"}

@@ -1,0 +1,60 @@
+"""The services' own commands and health checks, as processes: these tests need no Docker engine."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import httpx
+import yaml
+
+from livefit_worker.broker.local import free_ports
+from livefit_worker.cli.main import COMMANDS
+from livefit_worker.cli.options import read_settings
+from tests.support.streams import wait_until
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_compose_s_services(stream):
+    text = (ROOT / "docker-compose.yml").read_text()
+    metrics, page = map(str, free_ports([0, 0]))
+    services = yaml.safe_load(text.replace("9750", metrics).replace("8750", page))["services"]
+    assert all(p.startswith("127.0.0.1:") for s in services.values() for p in s.get("ports", ()))
+    here = {"LIVEFIT_BROKERS": stream.brokers, "LIVEFIT_TOPIC": stream.topic}
+    here |= {"LIVEFIT_HOST": "127.0.0.1", "LIVEFIT_TOKEN": "secret"}
+    here["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    stream.create(4)
+
+    with contextlib.ExitStack() as stack:
+        for name in ("feeder", "worker", "dashboard"):
+            service = services[name]
+            environment = os.environ | service["environment"] | here
+            command = service.get("entrypoint", ["livefit"]) + service["command"]
+            process = subprocess.Popen(command, env=environment, start_new_session=True)
+            stack.enter_context(process)
+            stack.callback(os.killpg, process.pid, 15)
+            if check := service.get("healthcheck", {}).get("test"):
+                probe = {"args": check[1:], "env": environment, "capture_output": True}
+                wait_until(lambda probe=probe: subprocess.run(**probe).returncode == 0)
+        client = httpx.Client(base_url=f"http://127.0.0.1:{page}", auth=("", "secret"))
+        wait_until(lambda: client.get("/api/model?key=sensor-07").json().get("n", 0) > 3)
+
+        served = httpx.get(f"http://127.0.0.1:{metrics}/metrics").text
+        for name in re.findall(r"livefit_\w+", (ROOT / "deploy/alerts.yml").read_text()):
+            assert f"# TYPE {name} " in served
+
+
+def test_the_kubernetes_config_suits_both_commands(monkeypatch):
+    for name in ("LIVEFIT_PASSWORD", "LIVEFIT_TOKEN"):
+        monkeypatch.setenv(name, "secret")
+    path, kinds = ROOT / "deploy/kubernetes/livefit.toml", [c.settings for c in COMMANDS.values()]
+    for command in ("run", "dashboard"):
+        settings = read_settings(COMMANDS[command].settings, {"config": path}, kinds)
+        assert (settings.protocol, settings.name) == (
+            "SASL_SSL",
+            tomllib.loads(path.read_text())["topic"],
+        )

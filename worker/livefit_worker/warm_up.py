@@ -1,0 +1,47 @@
+"""`python -m livefit_worker.warm_up` compiles every kernel, as an image's build does."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from livefit_worker.decoding.messages import RecordDecoder
+from livefit_worker.decoding.registry import Registry
+from livefit_worker.files.replay import Replay
+from livefit_worker.kafka.pack import pack
+from livefit_worker.kafka.unpack import unpack
+from livefit_worker.pipeline import Pipeline
+from livefit_worker.settings.commands import ReplaySettings
+from livefit_worker.settings.model import ModelSettings
+from livefit_worker.spans import Spans
+
+ROWS = pl.DataFrame({"t": [1, 2, 3], "x": [1, 2, 4], "y": [2, 4, 5]})
+
+
+def through_a_record_batch() -> None:
+    values = Spans.of_lines(ROWS.write_ndjson().encode())
+    [batch] = pack(values, values, np.zeros(len(ROWS), np.int64), 1_000)
+    batch.sign(0, 0, 0, transactional=False)
+    model, (records, _) = ModelSettings(formula="y ~ x", key="@key"), unpack(bytes(batch.data), 0)
+    pipeline = Pipeline(model)
+    pipeline.step(RecordDecoder(model.fields, Registry()).decode_records(records, 0))
+    pipeline.models.store.rederive([1])
+
+
+def through_files(folder: Path) -> None:
+    options = {"formula": "y ~ lag(x)", "time": "t", "label_time": "t", "compare": "river-sgd"}
+    for text in (ROWS.write_csv(), ROWS.write_json()):
+        (file := folder / "rows").write_text(text)
+        with contextlib.ExitStack() as files:
+            replay = Replay(ReplaySettings.model_validate(options | {"file": file}), files)
+            for pair in replay.pairs:
+                replay.step(*pair)
+            replay.models.fits([None])
+
+
+if __name__ == "__main__":
+    through_a_record_batch()
+    with tempfile.TemporaryDirectory() as scratch:
+        through_files(Path(scratch))
