@@ -1,12 +1,13 @@
 """Run every benchmark, or those named: `make bench ONLY=library`."""
 
+import importlib
 import sys
 
-from benchmarks import dashboard, library, options, replay, streaming
+from benchmarks.harness import HEADER
 
-MODULES = library, options, replay, streaming, dashboard
-BENCHMARKS = {module.__name__.removeprefix("benchmarks."): module for module in MODULES}
+NAMES = "library", "options", "replay", "streaming", "latency", "inputs", "dashboard"
+NAMES += "stages", "recovery"
 
-print("| Work | livefit, records/s | Peer, records/s | Ratio (range) |\n|---|---:|---:|---|")
-for name in sys.argv[1:] or BENCHMARKS:
-    BENCHMARKS[name].run()
+print(HEADER)
+for name in sys.argv[1:] or NAMES:
+    importlib.import_module(f"benchmarks.{name}").run()

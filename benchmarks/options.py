@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import polars_ds
 
-from benchmarks.harness import SHARED_DATA, compare, rate, readings
+from benchmarks.harness import SHARED_DATA, compare, readings, timed
 from benchmarks.library import many
 from livefit import Regression
 
@@ -25,15 +25,15 @@ def run() -> None:
     compare(
         "half-life of 500 rows, against no decay", partial(many, frame, half_life=500), plain, 9
     )
-    timed = frame.with_columns(t=pl.int_range(pl.len()))
-    by_time = partial(many, timed, half_life="500s", time="t")
+    stamped = frame.with_columns(t=pl.int_range(pl.len()))
+    by_time = partial(many, stamped, half_life="500s", time="t")
     compare("half-life of 500 s, against no decay", by_time, plain, 9)
 
     model = Regression("y ~ .", window=WINDOW)
     model.learn_many(frame)
     *slopes, intercept = rolling(frame)[-1]
     assert np.allclose(list(model.fit().coefficients.values()), [intercept, *slopes])
-    peer = partial(rate, ROWS, lambda: rolling(frame))
+    peer = partial(timed, ROWS, lambda: rolling(frame))
     compare("500-row window, against polars-ds", partial(many, frame, window=WINDOW), peer, 9)
 
     if (path := SHARED_DATA / "real/hour.csv").exists():

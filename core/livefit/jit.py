@@ -44,21 +44,6 @@ def inner_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
-def pinned(compiled: Function) -> Function:
-    """Call a kernel without looking up its arguments' types, which takes 4 µs for many arrays.
-
-    Every call must pass just the types of the first, down to each array's layout.
-    """
-    entry: Any = None
-
-    def call(*arguments: Any) -> Any:
-        nonlocal entry
-        entry = entry or cast(Any, compiled).compile(tuple(map(numba.typeof, arguments)))
-        return entry(*arguments)
-
-    return cast(Function, call)
-
-
 def _compile(function: Function, **options: Any) -> Function:
     # Never `fastmath`: it reorders sums, which undoes double-double arithmetic.
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)

@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from livefit.errors import Circumstance, LivefitError
 from livefit.jit import Floats, Ints
@@ -20,7 +22,6 @@ from livefit.reports.judging import scores_of
 from livefit.reports.notes import notes
 from livefit.terms import lags
 from livefit.terms.design import Design
-from livefit.terms.rows import INCOMPLETE, KIND, WEIGHT
 from livefit.terms.values import Faults, flattened
 
 if TYPE_CHECKING:
@@ -74,16 +75,19 @@ class Models:
         self._timer, self.seconds = timer, {learner.name: 0.0 for learner in self.learners}
         if self._rivals:
             # Learners' times are compared, and loading a kernel is no part of them.
-            self.learners[0].predict_learn(
-                np.empty((0, 2, 0)), np.empty(0, int), self.new_results(0), 0, False, False
-            )
+            self.predict_learn(np.empty((0, 2, 0)), np.empty(0, np.int64))
+            self.seconds = dict.fromkeys(self.seconds, 0.0)
+
+    @property
+    def takes_plain_rows(self) -> bool:
+        return self.design.inputs.are_plain and not (self._rivals or self.design.formula.has_dot)
 
     def step(
         self,
         columns: Mapping[str, Any],
         count: int,
         faults: Faults,
-        keys: list[Key] | None = None,
+        keys: pl.Series | None = None,
         partition: int = 0,
     ) -> Step:
         """Predict each row that is not among the `faults`, then learn it."""
@@ -92,15 +96,14 @@ class Models:
         return self.learn(values, texts, faults, keys, partition)
 
     def fix_terms(
-        self, columns: Mapping[str, Any], faults: Faults, keys: list[Key], partition: int
+        self, columns: Mapping[str, Any], faults: Faults, keys: pl.Series, partition: int
     ) -> tuple[Floats, list[str]]:
         """The values and texts of rows that will be learnt later. This adds to the faults."""
         values, texts = self.design.inputs.read(columns, len(keys), faults, awaits_label=True)
         rows = np.delete(np.arange(len(keys)), list(faults))
         fixed, refused = np.ascontiguousarray(values[:, rows]), Faults()
         if self._has_lags:
-            wanted = [keys[row] for row in rows.tolist()]
-            slots, refused = self.router.slots(fixed, wanted, partition, np.nan)
+            slots, refused = self.router.slots(fixed, keys[rows], partition, np.nan)
             self._shift_lags(fixed, slots)
             values[:, rows] = fixed
         found = self.design.rows(fixed, texts, learn=False)[1] | refused
@@ -112,7 +115,7 @@ class Models:
         values: Floats,
         texts: list[str],
         faults: Faults,
-        keys: list[Key] | None,
+        keys: pl.Series | None,
         partition: int,
         published: Published | None = None,
     ) -> Step:
@@ -121,22 +124,21 @@ class Models:
         rows, results = np.arange(count), self.new_results(count)
         if faults:
             rows = np.delete(rows, list(faults))
-            values, keys = values[:, rows], keys and [keys[row] for row in rows.tolist()]
+            values, keys = values[:, rows], None if keys is None else keys[rows]
         layout, unplaced, is_alone = store.layout, len(store.slots[UNPLACED]), True
         alarms = []
         for start, end, tick in self.router.chunks(values, partition):
             chunk, places = np.ascontiguousarray(values[:, start:end]), rows[start:end]
-            slots, refused = self.router.slots(chunk, keys and keys[start:end], partition, tick)
+            slots, refused = self.router.slots(
+                chunk, None if keys is None else keys[start:end], partition, tick
+            )
             z, bad = self.expand(chunk, texts, slots, refused, has_lags=not published)
             if bad:
                 faults |= {int(places[row]): reason for row, reason in bad.items()}
                 kept = np.delete(np.arange(len(z)), list(bad))
                 z, slots, places = z[kept], slots[kept], places[kept]
-            self.predict_learn(z, slots, results, done, score=not published)
-            found = results[:, done : (done := done + len(z))]
-            if published:
-                self._score_late(z, slots, published(places, found), found)
-                self._publish(found)
+            found = self.predict_learn(z, slots, published=published and partial(published, places))
+            results[:, done : (done := done + len(z))] = found
             alarms += self._alarms(slots, found)
             is_alone = is_alone and store.are_alone(slots)
         is_alone &= layout is store.layout and unplaced == len(store.slots[UNPLACED])
@@ -171,31 +173,25 @@ class Models:
         self,
         z: Floats,
         slots: Ints,
-        results: Floats,
-        first: int = 0,
         learn: bool = True,
-        score: bool = True,
-    ) -> None:
+        published: Callable[[Floats], Floats] | None = None,
+    ) -> Floats:
+        results = self.new_results(len(z))
         for learner in self.learners:
             started = self._timer()
-            learner.predict_learn(z, slots, results, first, learn, score)
+            learner.predict_learn(z, slots, results, learn)
             self.seconds[learner.name] += self._timer() - started
-        if score:
-            self._publish(results[:, first : first + len(z)])
-
-    def _publish(self, results: Floats) -> None:
+        if learn:
+            scored = np.ascontiguousarray(published(results)) if published else results
+            for learner in self.learners:
+                learner.score(z, slots, results, scored)
         if self._publisher_row:
             predictions.publish_other(results, self._publisher_row, self.options.min_rows)
+        return results
 
     def _shift_lags(self, values: Floats, slots: Ints) -> None:
         lags.shift(values, self._lags, slots, self.store.shards.histories)
         self.store.shards.desks["changed"][slots] = True
-
-    def _score_late(self, z: Floats, slots: Ints, published: Floats, results: Floats) -> None:
-        counts = (z[:, *WEIGHT] > 0) & (z[:, *KIND] != INCOMPLETE)
-        actuals = np.where(counts, results[predictions.ACTUAL], np.nan)
-        for learner in self.learners:
-            learner.score_late(slots, actuals, published, results)
 
     def _alarms(self, slots: Ints, results: Floats) -> list[Alarm]:
         drifts, wilds = results[predictions.ALARM], results[predictions.WILD]
@@ -207,7 +203,7 @@ class Models:
 
     def what_if(self, key: Key, row: Mapping[str, Any]) -> predictions.Prediction:
         """Predict one row from a key's model, and change nothing."""
-        slot, faults, results = self.store.leaders[key], Faults(), self.new_results(1)
+        slot, faults = self.store.leaders[key], Faults()
         columns = {name: [cell] for name, cell in flattened(row).items()}
         undo = self.checkpoint(slot)
         values, texts = self.design.inputs.read(columns, 1, faults, learn=False)
@@ -215,8 +211,7 @@ class Models:
         undo()
         if faults := found | faults:
             raise LivefitError(faults[0])
-        self.predict_learn(z, np.array([slot]), results, learn=False)
-        return predictions.as_prediction(results)
+        return predictions.as_prediction(self.predict_learn(z, np.array([slot]), learn=False).data)
 
     def checkpoint(self, slot: int) -> Callable[[], None]:
         """A function that undoes what `expand` does for this slot."""

@@ -15,10 +15,11 @@ from livefit.learning.routing import CHUNK_ROWS
 from livefit.models import Models
 from livefit.options import Options
 from livefit.reports.documents import Fit
-from livefit.reports.predictions import Prediction, as_columns, as_prediction
+from livefit.reports.predictions import SHOWN, SIZE, Prediction, as_columns, as_prediction
+from livefit.single import SingleRows
 from livefit.terms.expressions import Field
 from livefit.terms.formula import Term
-from livefit.terms.values import Faults, flattened, number
+from livefit.terms.values import Faults, flattened
 
 Row = Mapping[str, Any]
 Frame = Any
@@ -57,9 +58,12 @@ class Regression:
         return self._models.fits([None], with_sums=True)[0].sums or {}
 
     def learn_one(self, row: Row) -> None:
-        self._one(row, learn=True)
+        if not (self._single and type(row) is dict and self._single.step(row, True)):
+            self._one(row, learn=True)
 
     def predict_one(self, row: Row) -> Prediction:
+        if self._single and type(row) is dict and self._single.step(row, False):
+            return as_prediction(self._single.result)
         return as_prediction(self._one(row, learn=False))
 
     def learn_many(self, frame: Frame) -> None:
@@ -122,10 +126,8 @@ class Regression:
         formula = self._models.design.formula
         self._has_dot, self._fields = formula.has_dot, options.input_fields
         self._features = set(formula.features)
-        self._is_plain = self._models.design.inputs.are_plain and not self._has_dot
         self._needed = set(self._fields)
-        self._row_values = np.array([[np.nan]] * len(self._fields) + [[1.0], [0.0]])
-        self._row_results = self._models.new_results(1)
+        self._single: SingleRows | None = None
 
     def _restore(self, data: bytes) -> None:
         saved = archive.from_bytes(data)
@@ -139,19 +141,14 @@ class Regression:
             if field not in available and (learn or field in self._features):
                 raise LivefitError(no_such_field(field, available))
 
-    def _one(self, row: Row, learn: bool) -> Floats:
-        row = row if isinstance(row, dict) else dict(row)
-        if not (self._is_plain and row.keys() >= (self._needed if learn else self._features)):
-            row = flattened(row)
-            nested = {name for name in row if isinstance(row[name], dict)} - self._needed
-            return self._rows({name: [row[name]] for name in row if name not in nested}, 1, learn)
-        values, results = self._row_values, self._row_results
-        values[:-2, 0] = [number(field, row.get(field)) for field in self._fields]
-        z, faults = self._models.design.rows(values, [], learn)
-        if faults:
-            raise LivefitError(faults[0])
-        self._models.predict_learn(z, self._slot, results, 0, learn)
-        return results
+    def _one(self, row: Row, learn: bool) -> memoryview:
+        if self._single is None and self._models.takes_plain_rows:
+            self._single = SingleRows(self._models, self._slot[0])
+        if self._single and self._single.step(dict(row), learn):
+            return self._single.result
+        row = flattened(row)
+        nested = {name for name in row if isinstance(row[name], dict)} - self._needed
+        return self._rows({name: [row[name]] for name in row if name not in nested}, 1, learn).data
 
     def _many(self, frame: Frame, learn: bool) -> Floats:
         columns = _columns_of(frame)
@@ -181,7 +178,9 @@ class Regression:
             z, found = models.expand(values, texts, slots, {}, learn)
             if faults := {start + row: reason for row, reason in (found | faults).items()}:
                 break
-            models.predict_learn(z, slots, results, start, learn)
+            made = models.predict_learn(z, slots, learn)
+            for row in (*SHOWN, *range(SIZE, len(results))):  # the others take no memory
+                results[row, start:end] = made[row]
         if faults or not learn:
             undo()
         if faults:

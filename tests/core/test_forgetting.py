@@ -139,7 +139,7 @@ def test_intervals_cover_as_they_claim(options):
     x, noise = np.random.default_rng(0).normal(size=(2, keys * rows))
     models = Models(Options(formula="y ~ x", **options))
     names = [str(key) for key in range(keys)]
-    models.step({"x": x, "y": 1 + 2 * x + noise}, keys * rows, {}, names * rows)
+    models.step({"x": x, "y": 1 + 2 * x + noise}, keys * rows, {}, pl.Series(names * rows))
     fits = models.fits(names)
     assert np.mean([fit.scores.recent.coverage for fit in fits]) == approx(0.95, abs=0.007)
     assert np.mean([fit.terms[1].lower < 2 < fit.terms[1].upper for fit in fits]) == approx(

@@ -76,7 +76,9 @@ def test_keyed_models_on_many_partitions_equal_separate_models(formula, seed):
     models, results = Models(Options(formula=formula)), []
     for piece in random_pieces(random, frame):
         keys, partition = piece["key"].to_list(), int(random.integers(3))
-        results.append(models.step(piece, len(piece), {}, keys, partition).results)
+        results.append(
+            models.step(piece, len(piece), {}, keys and pl.Series(keys), partition).results
+        )
     predictions = np.hstack(results)[0]
 
     for fit in models.fits(models.keys()):

@@ -13,7 +13,7 @@ from livefit.envelope import seal, unseal
 from livefit.terms.parser import parse
 from livefit_worker.decoding.decoder import Decoder
 from livefit_worker.fields import Fields
-from livefit_worker.files import delimited, json_values
+from livefit_worker.files import json_values, rows
 from livefit_worker.kafka import wire
 from livefit_worker.kafka.pack import pack
 from livefit_worker.kafka.unpack import unpack
@@ -60,7 +60,7 @@ def messages_and_files():
     def read(data):
         decoder.decode(Spans.of([bytes(data)]))
         decoder.decode(json_values._split_values(bytes(data))[0])
-        delimited._find_rows(np.frombuffer(bytes(data) + b"\n", np.uint8), ord(","))
+        rows.find_rows(bytes(data).replace(b":", b",") + b"\n", ",", 4, {1: ".", 3: ""})
 
     return MESSAGE, read
 

@@ -1,6 +1,4 @@
-import sys
-
-from livefit_worker.cli.main import main
+from livefit_worker.cli.main import script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    script()

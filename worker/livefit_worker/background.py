@@ -1,13 +1,14 @@
-"""Overlapping the writing of earlier batches with the learning of the next."""
+"""Overlapping the reading and the writing of batches with their learning."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import ParamSpec
+from typing import ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
+Item = TypeVar("Item")
 
-MAX_QUEUED_TASKS = 8
+MAX_QUEUED_TASKS = 16
 
 
 class Background:
@@ -39,3 +40,12 @@ class Background:
 
     def close(self, finish: bool = True) -> None:
         self._thread.shutdown(cancel_futures=not finish)
+
+
+def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """While one item is in use, a second thread makes the next. None is not an item."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

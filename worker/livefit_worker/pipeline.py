@@ -56,7 +56,7 @@ class Pipeline:
     def step(self, rows: Batch, partition: int = 0) -> Outcome:
         faults = dict(rows.faults)
         names = self._names(rows, faults, [self._model.key])
-        keys = None if self._model.key is None else names[0].to_list()
+        keys = None if self._model.key is None else names[0]
         step = self.models.step(rows.columns, rows.count, faults, keys, partition)
         return self._outcome(step, rows, names)
 
@@ -83,7 +83,7 @@ class Pipeline:
         names = self._names(rows, faults, self._model.name_fields)
         step, settled = self.join(partition).step(
             self._arrivals(rows, faults),
-            names[0].to_list(),
+            names[0],
             self._arrivals(late, label_faults),
             partial(Receipt.pack, late),
         )

@@ -1,15 +1,20 @@
 """Many byte strings in one buffer, so that kernels can reach them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow
+from numba import types
 
 from livefit.jit import Bytes, Ints, inner_kernel, kernel, unsigned
 
 NULL = -1
 NEWLINE = ord("\n")
+
+# From the C library, which does these several times as fast as a kernel's own loop.
+memchr: Any = types.ExternalFunction("memchr", types.uintp(types.uintp, types.intc, types.uintp))
+memcpy: Any = types.ExternalFunction("memcpy", types.uintp(types.uintp, types.uintp, types.uintp))
 
 
 class Spans(NamedTuple):
@@ -26,7 +31,7 @@ class Spans(NamedTuple):
     @classmethod
     def of_lines(cls, data: bytes) -> Self:
         """Each line of `data`, less its closing newline, without which it does not count."""
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
+        ends = _line_ends(np.frombuffer(data, np.uint8))
         starts = np.concatenate([[0], ends + 1])[:-1]
         return cls(data, starts, ends - starts)
 
@@ -71,11 +76,25 @@ class Spans(NamedTuple):
         return data
 
 
+@kernel
+def _line_ends(data: Bytes) -> Ints:
+    ends, count, at, base = np.empty(len(data) // 64 + 1, np.int64), 0, 0, data.ctypes.data
+    while at < len(data):
+        found = memchr(base + unsigned(at), NEWLINE, len(data) - at)
+        if not found:
+            break
+        if count == len(ends):
+            ends = np.concatenate((ends, ends))
+        ends[count] = found - base
+        at, count = ends[count] + 1, count + 1
+    return ends[:count]
+
+
 @inner_kernel
 def copy_bytes(source: Bytes, start: int, length: int, target: Bytes, at: int) -> int:
     """Returns where the copy ends."""
-    for i in range(length):
-        target[unsigned(at + i)] = source[unsigned(start + i)]
+    if length > 0:
+        memcpy(target.ctypes.data + unsigned(at), source.ctypes.data + unsigned(start), length)
     return at + max(length, 0)
 
 

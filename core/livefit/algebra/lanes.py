@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from livefit.jit import inner_kernel
+
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
@@ -74,6 +76,31 @@ def _multiply(typing: Any, a: Any, b: Any) -> Any:
 
 def _negate(typing: Any, a: Any) -> Any:
     return _instruction(a, (a,), lambda context, builder, value: builder.fneg(value))
+
+
+def _prefetch(typing: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, target: Any, offset: Any) -> Any:
+        data = context.make_array(array)(context, builder, target).data
+        address, number = (
+            builder.gep(builder.bitcast(data, cgutils.voidptr_t), [offset]),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(1), number(3), number(1)])  # to write, soon, data
+        return context.get_dummy_value()
+
+    return _instruction(types.none, (array, types.intp), emit)
+
+
+_prefetch_line: Any = intrinsic(_prefetch)
+
+
+@inner_kernel
+def prefetch(array: Any) -> None:
+    """Ask for a contiguous array's memory, or the start of it, without waiting."""
+    for at in range(0, min(array.size * array.itemsize, 2048), 64):
+        _prefetch_line(array, at)
 
 
 load: Any = intrinsic(_load)

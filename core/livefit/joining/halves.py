@@ -12,7 +12,6 @@ import polars as pl
 
 from livefit.jit import Floats, Ints
 from livefit.joining.waiting import Waiting
-from livefit.learning.store import Key
 from livefit.models import Models
 from livefit.reports import predictions as out
 from livefit.terms.expressions import field_of
@@ -57,7 +56,7 @@ class Halves:
         """So that no label makes these rows learnt."""
         self.rows.numbers[places, : self._size - 2] = np.nan
 
-    def values(self, places: Ints, labels: Ints) -> tuple[Floats, list[str], list[Key]]:
+    def values(self, places: Ints, labels: Ints) -> tuple[Floats, list[str], pl.Series]:
         """With their texts and keys. `labels` has a label's place, or -1, for each row."""
         values, objects = self.rows.numbers[places, : self._size].T, self.rows.objects[places].T
         for row, targets in zip(
@@ -70,7 +69,7 @@ class Halves:
                 np.nan if text is None else indexes.setdefault(text, len(indexes))
                 for text in levels
             ]
-        return values, list(indexes), objects[0].tolist()
+        return values, list(indexes), pl.Series(objects[0].tolist(), dtype=pl.String)
 
     def results(self, places: Ints) -> Floats:
         """As much of them as scoring needs."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from livefit.jit import Floats, Ints
 from livefit.joining import matching
@@ -14,7 +15,6 @@ from livefit.joining.journal import Journal
 from livefit.joining.matching import Matcher, Matches
 from livefit.joining.order import interleaved
 from livefit.learning.expiry import Clock
-from livefit.learning.store import Key
 from livefit.models import Models, Step
 from livefit.terms.values import Faults
 
@@ -49,7 +49,7 @@ class Join:
         self.clock = Clock()
 
     def step(
-        self, rows: Arrivals, keys: list[Key], labels: Arrivals, receipt: Callable[[int], bytes]
+        self, rows: Arrivals, keys: pl.Series, labels: Arrivals, receipt: Callable[[int], bytes]
     ) -> tuple[Step, Settled]:
         """A label's `receipt` is kept while it waits, and comes back if it is refused."""
         count, faults, bad_labels = len(rows.ids), dict(rows.faults), dict(labels.faults)
@@ -65,7 +65,7 @@ class Join:
         places, kinds = np.empty_like(order), np.full_like(order, matching.LABEL)
         kinds[is_row] = self._models.design.inputs.labelled(values)[of_rows]
         new_rows = places[is_row] = self.rows.reserve(ids[is_row], stamps[is_row])
-        self._halves.put_rows(new_rows, values[:, of_rows], texts, np.array(keys, object)[of_rows])
+        self._halves.put_rows(new_rows, values[:, of_rows], texts, keys[of_rows].to_numpy())
         new_labels = places[~is_row] = self.labels.reserve(ids[~is_row], stamps[~is_row])
         self.labels.numbers[new_labels] = targets[of_labels]
 

@@ -5,7 +5,6 @@ import math
 from livefit.jit import Floats, Ints
 from livefit.learning import loop, scores
 from livefit.learning.store import NOBODY, Store
-from livefit.reports.predictions import ALARM
 
 
 class ExactLearner:
@@ -15,15 +14,11 @@ class ExactLearner:
         self._store = store
         self._has_window = math.isfinite(store.rules.window)
 
-    def predict_learn(
-        self, z: Floats, slots: Ints, results: Floats, first: int, learn: bool, score: bool
-    ) -> None:
+    def predict_learn(self, z: Floats, slots: Ints, results: Floats, learn: bool) -> None:
         store = self._store
         if self._has_window and learn:
             store.make_room(slots[slots != NOBODY])
-        loop.predict_learn(
-            store.shards, store.rules, store.work, slots, z, learn, score, results, first
-        )
+        loop.predict_learn(store.shards, store.rules, store.work, slots, z, learn, results)
 
-    def score_late(self, slots: Ints, actuals: Floats, published: Floats, results: Floats) -> None:
-        scores.judge_late(self._store.shards.books, slots, actuals, published, results[ALARM])
+    def score(self, z: Floats, slots: Ints, results: Floats, published: Floats) -> None:
+        scores.judge(self._store.shards.books, slots, z, published, results)

@@ -67,19 +67,17 @@ class RiverLearner:
                 attached[self.name].restore(saved)
         return cast(Rival, attached[self.name])
 
-    def predict_learn(
-        self, z: Floats, slots: Ints, results: Floats, first: int, learn: bool, score: bool
-    ) -> None:
-        layout, results = self._store.layout, results[:, first : first + len(z)]
+    def predict_learn(self, z: Floats, slots: Ints, results: Floats, learn: bool) -> None:
+        layout = self._store.layout
         names = layout.names[1:-1]
         is_level = np.asarray((layout.ranks[:, 1:-1] >= 0).any(axis=0)).tolist()
         targets = z[:, 0, layout.width - 1]
         weights = np.where(np.isnan(targets) | (not learn), 0, z[:, *rows.WEIGHT])
         complete = np.flatnonzero(z[:, *rows.KIND] != rows.INCOMPLETE)
-        columns = slots, z[:, 0, 1 : layout.width - 1], targets, weights, results[out.STATUS]
+        columns = slots, z[:, 0, 1 : layout.width - 1], targets, weights
         predictions = []
         with np.errstate(all="ignore"):
-            for slot, values, y, weight, status in zip(
+            for slot, values, y, weight in zip(
                 *(c[complete].tolist() for c in columns), strict=True
             ):
                 rival, row = self.rival(slot), dict(zip(names, values, strict=True))
@@ -92,13 +90,14 @@ class RiverLearner:
                     rival.features = list(dict.fromkeys([*rival.features, *met]))
                 prediction = rival.predict_learn({n: row[n] for n in rival.features}, y, weight)
                 predictions.append(prediction if has_learnt else math.nan)
-                if weight and score:
-                    scores.score_other(rival.books, y, prediction, status == out.OK)
         results[self._result] = np.nan
         results[self._result, complete] = predictions
 
-    def score_late(self, slots: Ints, actuals: Floats, published: Floats, results: Floats) -> None:
+    def score(self, z: Floats, slots: Ints, results: Floats, published: Floats) -> None:
+        actuals = results[out.ACTUAL]
+        counts = (
+            ~np.isnan(actuals) & (z[:, *rows.WEIGHT] > 0) & (z[:, *rows.KIND] != rows.INCOMPLETE)
+        )
         columns = slots, actuals, published[self._result], published[out.STATUS] == out.OK
-        labelled = ~np.isnan(actuals)
-        for slot, *figures in zip(*(c[labelled].tolist() for c in columns), strict=True):
+        for slot, *figures in zip(*(column[counts].tolist() for column in columns), strict=True):
             scores.score_other(self.rival(slot).books, *figures)

@@ -6,18 +6,21 @@ The data alone decide when a factor is derived afresh, so batch sizes and restar
 import math
 
 from livefit.algebra import factor as factors
+from livefit.algebra.lanes import prefetch
 from livefit.algebra.student import quantile
 from livefit.algebra.sums import add_row, shrink
-from livefit.jit import Floats, Ints, inner_kernel, lean_kernel, pinned
-from livefit.learning import decay, jumps, scores, window
+from livefit.jit import Floats, Ints, inner_kernel, lean_kernel
+from livefit.learning import decay, jumps, window
 from livefit.learning.rules import Rules
 from livefit.learning.shards import Shards
 from livefit.learning.totals import Workspace, rederive
 from livefit.reports import predictions as out
 from livefit.terms import rows
 
+CACHED_SLOTS, ROWS_AHEAD = 4_096, 3
+"""With more slots than the processor's cache holds, a row's is asked for before it is needed."""
 
-@pinned
+
 @lean_kernel
 def predict_learn(
     shards: Shards,
@@ -26,16 +29,16 @@ def predict_learn(
     slots: Ints,
     batch: Floats,
     learn: bool,
-    score: bool,
     results: Floats,
-    first: int,
 ) -> None:
-    """Fill a column of `results` for each row, from `first` on.
+    """Fill a column of `results` for each row.
 
     A row without a target is only predicted.
     """
     for i in range(len(batch)):
-        z, slot, result = batch[i], slots[i], results[:, first + i]
+        if len(shards.books) > CACHED_SLOTS and i + ROWS_AHEAD < len(batch):
+            _prefetch(shards, slots[i + ROWS_AHEAD])
+        z, slot, result = batch[i], slots[i], results[:, i]
         book, leader = shards.books[slot], shards.books[shards.desks[slot].leader]
         for field in range(out.SIZE):
             result[field] = math.nan if field < out.N else 0.0
@@ -43,7 +46,7 @@ def predict_learn(
         if z[rows.KIND] == rows.INCOMPLETE:
             result[out.STATUS] = out.MISSING_FEATURE
             continue
-        labelled = learn and not math.isnan(rows.target_of(z)) and z[rows.WEIGHT] > 0
+        labelled = learn and rows.is_learnable(z)
 
         # Most rows are rotated into the factor by the sweep that predicts them.
         z[rows.NUMBER] = book.own.learnt + 1
@@ -62,8 +65,6 @@ def predict_learn(
         if not labelled:
             continue
 
-        if score:
-            result[out.ALARM] = scores.judge(book, rows.target_of(z), result)
         shards.desks[slot].changed = shards.desks[slot].unpublished = True
         before = book.own.learnt
         held, wild = shards.held[slot], book.wild
@@ -76,6 +77,30 @@ def predict_learn(
                 rederive(shards, rules, slot, work)
         result[out.WILD] = book.wild - wild
         result[out.LEARNT] = book.own.learnt - before
+    _add_intervals(rules.series, results)
+
+
+@inner_kernel
+def _prefetch(shards: Shards, slot: int) -> None:
+    prefetch(shards.desks[slot : slot + 1])
+    prefetch(shards.books[slot : slot + 1])
+    prefetch(shards.factors[slot])
+    prefetch(shards.sums[slot])
+
+
+@inner_kernel
+def _add_intervals(series: Floats, results: Floats) -> None:
+    """Apart from the main loop, in which this long chain would hold up the next row.
+
+    So far LOWER has the degrees of freedom, and UPPER the variance of the prediction's error.
+    """
+    for i in range(results.shape[1]):
+        prediction, deviation = results[out.PREDICTION, i], math.sqrt(results[out.UPPER, i])
+        deviation = deviation if deviation < math.inf else math.nan
+        margin = quantile(series, results[out.LOWER, i]) * deviation
+        results[out.LOWER, i], results[out.UPPER, i] = prediction - margin, prediction + margin
+        results[out.DEVIATION, i] *= deviation
+        results[out.Z_SCORE, i] = (results[out.ACTUAL, i] - prediction) / results[out.DEVIATION, i]
 
 
 @inner_kernel
@@ -91,7 +116,7 @@ def _predict(
     """Also rotates the row in, at this weight. Says whether the factor followed it well."""
     first = shards.desks[slot].leader
     leader, factor = shards.books[first], shards.factors[first]
-    model, actual = leader.whole, rows.target_of(z)
+    model = leader.whole
     residual_sum, has_errors = factors.residual_sum(factor, rules.width)
     prediction, leverage, rank, determined = factors.sweep(
         factor, z, rules.width, weight, leader.usual_weight, work.rest
@@ -106,13 +131,8 @@ def _predict(
     if is_ok and dof >= 1:
         # As if the decay weights were scaled to add up to the effective number of rows.
         noise = model.mass / (model.mass2 * z[rows.WEIGHT])
-        deviation = math.sqrt(residual_sum / dof * (noise + leverage))
-        if math.isfinite(deviation):
-            margin = quantile(rules.series, dof) * deviation
-            result[out.LOWER], result[out.UPPER] = prediction - margin, prediction + margin
-            if has_errors:
-                result[out.DEVIATION] = deviation
-                result[out.Z_SCORE] = (actual - prediction) / deviation
+        result[out.LOWER], result[out.UPPER] = dof, residual_sum / dof * (noise + leverage)
+        result[out.DEVIATION] = 1.0 if has_errors else math.nan
     return determined and weight * leverage < factors.MAX_CANCELLATION
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
+import polars as pl
 
 from livefit.errors import Circumstance
 from livefit.jit import Floats, Ints
@@ -12,6 +13,7 @@ from livefit.learning import expiry, saving
 from livefit.learning.store import NOBODY, UNPLACED, Key, Store
 from livefit.options import Options
 from livefit.terms import inputs
+from livefit.terms.keys import Keys
 from livefit.terms.values import Faults
 
 CHUNK_ROWS = 8_192
@@ -49,7 +51,7 @@ class Router:
         return ticks
 
     def slots(
-        self, values: Floats, keys: list[Key] | None, partition: int, tick: float
+        self, values: Floats, column: pl.Series | None, partition: int, tick: float
     ) -> tuple[Ints, Faults]:
         count, store = values.shape[1], self._store
         if self._options.expire_keys and np.isfinite(tick) and tick != self.clocks[partition].tick:
@@ -58,11 +60,12 @@ class Router:
                 self.remove(store.keys[slot], partition)
 
         faults: Faults = {}
-        if keys is None:
+        if column is None:
             slots = np.full(count, store.slot_for(None, partition))
         else:
-            found = map(store.slots[partition].get, keys, itertools.repeat(NOBODY))
-            slots = np.fromiter(found, np.int64, count)
+            keys = Keys.of(column)
+            found = map(store.slots[partition].get, keys.texts, itertools.repeat(NOBODY))
+            slots = np.fromiter(found, np.int64, len(keys.texts))[keys.codes]
             if self._order_dependence:
                 slots[store.shards.desks["next"][slots] != slots] = NOBODY
             if not slots.all():
@@ -73,15 +76,20 @@ class Router:
         return slots, faults
 
     def _place_new_keys(
-        self, values: Floats, keys: list[Key], partition: int, slots: Ints, faults: Faults
+        self, values: Floats, keys: Keys, partition: int, slots: Ints, faults: Faults
     ) -> None:
         """A row gets a shard only if it leaves something to remember."""
         store, limit = self._store, self._options.max_keys
         leaves_trace = self._inputs.labelled(values)
         leaves_trace |= bool(self._has_lags or self._options.expire_keys)
-        new = np.flatnonzero(slots == NOBODY).tolist()
-        for row, needs_shard in zip(new, leaves_trace[new].tolist(), strict=True):
-            key = keys[row]
+        self._admit_strangers(
+            keys, np.flatnonzero((slots == NOBODY) & leaves_trace), slots, partition
+        )
+        new = np.flatnonzero(slots == NOBODY)
+        for row, code, needs_shard in zip(
+            new.tolist(), keys.codes[new].tolist(), leaves_trace[new].tolist(), strict=True
+        ):
+            key = keys.texts[code]
             leader = store.leaders.get(key, NOBODY)
             if not needs_shard:
                 slots[row] = leader
@@ -94,6 +102,15 @@ class Router:
                 )
             else:
                 slots[row] = store.slot_for(key, partition)
+
+    def _admit_strangers(self, keys: Keys, rows: Ints, slots: Ints, partition: int) -> None:
+        """All at once, for the rows whose keys have no model, as far as the cap allows."""
+        store, codes = self._store, dict.fromkeys(keys.codes[rows].tolist())
+        room = max(self._options.max_keys - len(store.leaders), 0)
+        admitted = [code for code in codes if keys.texts[code] not in store.leaders][:room]
+        table = np.full(len(keys.texts), NOBODY)
+        table[admitted] = store.slots_for([keys.texts[code] for code in admitted], partition)
+        slots[rows] = table[keys.codes[rows]]
 
     def _is_split(self, leader: int, partition: int) -> bool:
         desk = self._store.shards.desks[leader]

@@ -118,7 +118,7 @@ def _load(
         if part == HEAD:
             signature, _, heads[signature][key] = data.partition(b"\n")
     for signature, saved in heads.items():
-        slots = np.array([store.slot_for(key, partition) for key in saved])
+        slots = store.slots_for(list(saved), partition)
         _load_heads(store, _layout(design.formula, signature), list(saved.values()), slots)
         books = store.shards.books
         for slot in slots[books["end"][slots] > books["first"][slots]].tolist():

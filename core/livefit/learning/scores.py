@@ -8,30 +8,31 @@ from livefit.jit import Floats, Ints, inner_kernel, lean_kernel
 from livefit.learning import drift
 from livefit.learning.shards import Record
 from livefit.reports import predictions as out
+from livefit.terms import rows
 
 RECENT_HALF_LIFE_ROWS = 100
 _RECENT_DECAY = 0.5 ** (1 / RECENT_HALF_LIFE_ROWS)
 
 
-@inner_kernel
-def judge(book: Record, actual: float, result: Floats) -> float:
-    """Score a prediction, and test it for drift. Returns the direction of a new alarm, or 0."""
-    prediction = result[out.PREDICTION]
-    if result[out.STATUS] == out.OK:
-        _score(book, actual, actual - prediction, result[out.UPPER] - prediction)
-    _note_target(book, actual)
-    z_score = (actual - prediction) / result[out.DEVIATION]
-    return drift.watch(book.drift, z_score) if math.isfinite(z_score) else 0.0
-
-
 @lean_kernel
-def judge_late(
-    books: np.ndarray, slots: Ints, actuals: Floats, published: Floats, alarms: Floats
+def judge(
+    books: np.ndarray, slots: Ints, batch: Floats, published: Floats, results: Floats
 ) -> None:
-    """Judge the predictions that were published for rows whose labels have now come."""
+    """Score the predictions that were `published` for these rows, and test them for drift."""
     for i in range(len(slots)):
-        if not math.isnan(actuals[i]):
-            alarms[i] = judge(books[slots[i]], actuals[i], published[:, i])
+        if not rows.is_learnable(batch[i]):
+            continue
+        book, actual, prediction = (
+            books[slots[i]],
+            results[out.ACTUAL, i],
+            published[out.PREDICTION, i],
+        )
+        if published[out.STATUS, i] == out.OK:
+            _score(book, actual, actual - prediction, published[out.UPPER, i] - prediction)
+        _note_target(book, actual)
+        z_score = (actual - prediction) / published[out.DEVIATION, i]
+        if math.isfinite(z_score):
+            results[out.ALARM, i] = drift.watch(book.drift, z_score)
 
 
 @inner_kernel

@@ -60,13 +60,21 @@ class Store:
 
     def slot_for(self, key: Key, partition: int) -> int:
         """The shard's slot, made if it is new."""
-        if (slot := self.slots[partition].get(key)) is None:
-            slot = self.slots[UNPLACED].pop(key, None) or self._add(key)
-            self.slots[partition][key] = slot
-            desk = self.shards.desks[slot]
-            desk["partition"], desk["changed"] = partition, True
-            desk["changed_from"] = desk["saved_first"] = desk["saved_end"] = 0
-        return slot
+        return self.slots[partition].get(key) or int(self.slots_for([key], partition)[0])
+
+    def slots_for(self, keys: list[Key], partition: int) -> Ints:
+        """The keys are distinct."""
+        known, unplaced = self.slots[partition], self.slots[UNPLACED]
+        if new := [key for key in keys if key not in known]:
+            placed = {key: unplaced.pop(key) for key in new if key in unplaced} if unplaced else {}
+            fresh = [key for key in new if key not in placed]
+            placed.update(zip(fresh, self._add(fresh), strict=True))
+            known.update(placed)
+            desks, slots = self.shards.desks, np.fromiter(placed.values(), np.int64)
+            desks["partition"][slots], desks["changed"][slots] = partition, True
+            for name in ("changed_from", "saved_first", "saved_end"):
+                desks[name][slots] = 0
+        return np.fromiter(map(known.__getitem__, keys), np.int64, len(keys))
 
     def ring(self, slot: int) -> list[int]:
         """The slots of one model, from this one on."""
@@ -154,19 +162,21 @@ class Store:
         self.layout, self.rules = layout, Rules.of(self.options, layout)
         self.work = Workspace.of(layout.width)
 
-    def _add(self, key: Key) -> int:
-        if self._free:
-            self.keys[slot := self._free.pop()] = key
-        else:
-            slot = len(self.keys)
-            self.keys.append(key)
-            if slot == len(self.shards.books):
-                *per_slot, windows = self.shards
-                self.shards = Shards._make([*(grown(a, slot + 1) for a in per_slot), windows])
-        desks = self.shards.desks
-        leader = desks["leader"][slot] = self.leaders.setdefault(key, slot)
-        ring = desks["next"]
-        ring[slot], ring[leader] = ring[leader], slot
-        book = self.shards.books[slot]
-        book["seen"], book["first"], book["end"] = -np.inf, _FIRST_PLACE, _FIRST_PLACE
-        return slot
+    def _add(self, keys: list[Key]) -> list[int]:
+        slots = [self._free.pop() for _ in range(min(len(keys), len(self._free)))]
+        for slot, key in zip(slots, keys, strict=False):
+            self.keys[slot] = key
+        used = len(self.keys)
+        self.keys += keys[len(slots) :]
+        slots += range(used, len(self.keys))
+        if len(self.keys) > len(self.shards.books):
+            for name in Shards._fields[:-1]:  # one by one, so that each old array is freed
+                larger = grown(getattr(self.shards, name), len(self.keys))
+                self.shards = self.shards._replace(**{name: larger})
+        desks, books, added = self.shards.desks, self.shards.books, np.array(slots, np.int64)
+        leaders = np.fromiter(map(self.leaders.setdefault, keys, slots), np.int64, len(keys))
+        desks["leader"][added], desks["next"][added] = leaders, desks["next"][leaders]
+        desks["next"][leaders] = added
+        books["seen"][added] = -np.inf
+        books["first"][added] = books["end"][added] = _FIRST_PLACE
+        return slots

@@ -1,6 +1,7 @@
 """Predictions as users see them, from the array of results that the kernel fills."""
 
 import math
+import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,14 @@ LEARNT, ALARM, WILD = range(8, SIZE := 11)
 """The results' rows. The last three say what the row set off: how many rows were learnt, a drift
 alarm's direction, and whether an earlier row's time turned out wild. Then comes a row for the
 predictions of each of `Options.others`."""
+SHOWN = PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS
 SCORED = PREDICTION, UPPER, DEVIATION, STATUS
 """What scoring needs of a prediction."""
 
 STATUSES = ("ok", "undetermined", "missing_feature")
 OK, UNDETERMINED, MISSING_FEATURE = range(3)
 _STATUS_COLUMN = pl.Series("status", STATUSES, pl.Enum(STATUSES))
+_read_result = struct.Struct("3d24x2d").unpack_from
 
 
 class Prediction(NamedTuple):
@@ -31,16 +34,14 @@ class Prediction(NamedTuple):
     status: str
 
 
-def as_prediction(results: Floats) -> Prediction:
+def as_prediction(results: memoryview) -> Prediction:
     """The one row of a kernel's results."""
-    prediction, lower, upper, _, _, _, n, status, *_ = results.ravel().tolist()
-    return Prediction(
-        prediction if math.isfinite(prediction) else None,
-        lower if math.isfinite(lower) else None,
-        upper if math.isfinite(upper) else None,
-        int(n),
-        STATUSES[int(status)],
-    )
+    prediction, lower, upper, n, status = _read_result(results)
+    if not math.isfinite(prediction + lower + upper):
+        prediction, lower, upper = (
+            v if math.isfinite(v) else None for v in (prediction, lower, upper)
+        )
+    return tuple.__new__(Prediction, (prediction, lower, upper, int(n), STATUSES[int(status)]))
 
 
 def publish_other(results: Floats, row: int, min_rows: int) -> None:

@@ -101,7 +101,7 @@ class Design:
                 self._buffer = np.empty((count, *self._buffer.shape[1:]))
             self._z, self._codes = self._buffer[:count], np.empty(count, np.int64)
         z, codes = self._z, self._codes
-        if not program.evaluate(self._program, values, z, codes):
+        if not program.evaluate(self._program, program.new_stack(self._program), values, z, codes):
             return z, {}
         names = [term.name for term in [*self.formula.terms, self.formula.target]]
         too_far = f"is out of range ({program.SMALLEST:g} to {program.LARGEST:g} in size, or 0)"

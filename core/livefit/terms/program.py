@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from livefit.algebra import double_double as dd
-from livefit.jit import Floats, Ints, inner_kernel, kernel, lean_kernel, unsigned
+from livefit.jit import Floats, Ints, inner_kernel, lean_kernel, unsigned
 from livefit.terms import inputs, rows
 from livefit.terms.expressions import Category, Expression, Input, Operation
 from livefit.terms.layout import Layout
@@ -58,13 +58,17 @@ def _instructions(expression: Expression, sources: list[Input]) -> Iterator[Inst
             yield _OPERATIONS.index(expression.name), 0, 0
 
 
-@kernel
-def evaluate(program: np.ndarray, values: Floats, out: Floats, faults: Ints) -> bool:
+def new_stack(program: np.ndarray) -> Floats:
+    return np.empty((2, len(program)))
+
+
+@lean_kernel
+def evaluate(program: np.ndarray, stack: Floats, values: Floats, out: Floats, faults: Ints) -> bool:
     """Fill `out` with rows. Says whether any row has a fault.
 
     A fault is the term's number from 1: positive if out of range, negative if undefined.
     """
-    stack, any_fault = np.empty((2, len(program))), False
+    any_fault = False
     for i in range(len(out)):
         faults[i] = _evaluate_row(program, values, i, out, stack)
         any_fault |= faults[i] != 0

@@ -4,6 +4,8 @@ The first `width` columns are z = (1, x₁ … xₚ, y) as double-doubles. The o
 give vector loads room to overrun.
 """
 
+import math
+
 from livefit.jit import Floats, inner_kernel
 
 EXTRA_COLUMNS = 3
@@ -22,6 +24,11 @@ def width_of(z: Floats) -> int:
 @inner_kernel
 def target_of(z: Floats) -> float:
     return float(z[0, width_of(z) - 1])
+
+
+@inner_kernel
+def is_learnable(z: Floats) -> bool:
+    return bool(z[KIND] != INCOMPLETE and z[WEIGHT] > 0 and not math.isnan(target_of(z)))
 
 
 @inner_kernel

@@ -1,6 +1,7 @@
 """Parsing the command line, and turning errors into exit codes."""
 
 import argparse
+import contextlib
 import gc
 import importlib
 import io
@@ -83,6 +84,14 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     return reporting_errors(run)
+
+
+def script() -> NoReturn:
+    """Every output is closed by now, and unloading the libraries would take a tenth of a second."""
+    status = main()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def reporting_errors(work: Callable[[], None]) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sys
 
 from livefit_worker.cli.children import dashboard_process, further_workers
 from livefit_worker.cli.signals import stop_on_signal
@@ -12,8 +13,12 @@ from livefit_worker.web.listening import address_of, listen
 
 log = logging.getLogger(__name__)
 
+SWITCH_INTERVAL_S = 0.0005
+"""The threads that serve sockets need the interpreter briefly, but soon."""
+
 
 def main(settings: RunSettings) -> None:
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     stop, vitals = stop_on_signal(), Vitals()
     with contextlib.ExitStack() as stack:
         if settings.metrics_port is not None:

@@ -145,7 +145,7 @@ def _read_value(
     elif byte == tokens.FALSE[0]:
         after, number = tokens.read_word(data, at, end, tokens.FALSE), 0.0
     else:
-        after, number = tokens.read_number(data, at, end)
+        after, number = tokens.read_number(data, at, end, tokens.POINT)
     if field == UNWANTED or after == FAILED:
         return after
 
@@ -155,7 +155,7 @@ def _read_value(
         cells.lengths[field, i] = spans.NULL if is_null else after - at - 2 * quotes
         return after if sure else FAILED
     if quotes:
-        stop, number = tokens.read_number(data, at + 1, after - 1)
+        stop, number = tokens.read_number(data, at + 1, after - 1, tokens.POINT)
         sure = stop == after - 1
     cells.numbers[field, i] = number
     return after if sure and (is_null or not math.isnan(number)) else FAILED

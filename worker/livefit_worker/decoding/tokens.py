@@ -81,7 +81,7 @@ def _read_digits(data: Bytes, at: int, end: int, number: int) -> tuple[int, int]
 
 
 @inner_kernel
-def read_number(data: Bytes, at: int, end: int) -> tuple[int, float]:
+def read_number(data: Bytes, at: int, end: int, point: int) -> tuple[int, float]:
     """Also gives the nearest float64, or NaN where this quick method cannot be sure of it."""
     sign = -1.0 if peek(data, at, end) == MINUS else 1.0
     start = at + (sign < 0)
@@ -89,7 +89,7 @@ def read_number(data: Bytes, at: int, end: int) -> tuple[int, float]:
     if at == start or (at > start + 1 and peek(data, start, end) == ZERO):
         return FAILED, math.nan
     exponent = 0
-    if peek(data, at, end) == POINT:
+    if peek(data, at, end) == point:
         start = at + 1
         at, digits = _read_digits(data, start, end, digits)
         exponent = start - at

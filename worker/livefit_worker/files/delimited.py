@@ -1,9 +1,9 @@
-"""CSV. A kernel finds where rows end, so that each keeps its number and bytes. Arrow parses."""
+"""CSV. Arrow parses all but the columns of plain numbers, which come with the rows."""
 
 import io
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
@@ -11,21 +11,20 @@ import pyarrow
 from pyarrow import csv
 
 from livefit.errors import LivefitError
-from livefit.jit import Bytes, Ints, kernel
+from livefit.jit import Bytes
 from livefit.reports.tables import counted
 from livefit_worker.batch import Batch
 from livefit_worker.fields import Fields
 from livefit_worker.files.as_json import texts_as_json
 from livefit_worker.files.blocks import blocks
 from livefit_worker.files.header import find_header, match_columns, respelt
+from livefit_worker.files.rows import Rows, find_rows
 from livefit_worker.files.text import ENCODING_HINT
 from livefit_worker.files.tidying import Tidier, kinds
 from livefit_worker.settings.files import FileSettings
 from livefit_worker.spans import Spans
 
 log = logging.getLogger(__name__)
-
-QUOTE, SPACE, CR, LF = b'" \r\n'
 
 
 class CsvSource:
@@ -36,19 +35,19 @@ class CsvSource:
         self._settings, self._names = settings, respelt(names, fields.names)
         self._width = len(names)
         match_columns(names, fields)
-        self._blocks = blocks(stream, self._split, read_ahead)
+        self._stream, self._read_ahead = stream, read_ahead
 
     def names(self) -> list[str]:
         return [name for name in self._names if name]
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         tidier = Tidier(self._settings, self._separator, fields)
-        return map(tidier.tidy, self._texts(match_columns(self._names, fields)))
+        return map(tidier.tidy, self._parsed(match_columns(self._names, fields), tidier.plain_mark))
 
     def messages(self, key: str | None) -> Iterator[Spans]:
         """A row that cannot be read goes as it is, for the worker to reject."""
         names, tidier = self.names(), None
-        for batch in self._texts(match_columns(self._names, Fields(names))):
+        for batch in self._parsed(match_columns(self._names, Fields(names)), lambda field: None):
             tidier = tidier or Tidier(self._settings, self._separator, kinds(batch.columns, key))
             texts = texts_as_json(tidier.tidy(batch).columns, key).cast(pl.Binary).to_list()
             for index in batch.faults:
@@ -60,26 +59,33 @@ class CsvSource:
     def absent_field(self) -> None:
         return None
 
-    def _split(self, data: bytes) -> tuple[tuple[Spans, Ints], bytes]:
-        found, end = _find_rows(np.frombuffer(data, np.uint8), ord(self._separator))
-        starts, lengths, widths = found.T
-        return (Spans(data, starts, lengths), widths), data[end:]
+    def _parsed(
+        self, columns: dict[str, int], mark: Callable[[str], str | None]
+    ) -> Iterator[Batch]:
+        """`mark` gives the decimal mark of a field that may be read straight to numbers."""
 
-    def _texts(self, columns: dict[str, int]) -> Iterator[Batch]:
-        return (self._parse(*block, columns) for block in self._blocks if len(block[1]))
+        def split(data: bytes) -> tuple[Rows, bytes]:
+            marks = {index: found for f, index in columns.items() if (found := mark(f)) is not None}
+            return find_rows(data, self._separator, self._width, marks)
 
-    def _parse(self, rows: Spans, widths: Ints, columns: dict[str, int]) -> Batch:
+        found = blocks(self._stream, split, self._read_ahead)
+        return (self._parse(rows, columns) for rows in found if len(rows.widths))
+
+    def _parse(self, rows: Rows, columns: dict[str, int]) -> Batch:
+        spans, widths, numbers = rows
         ragged = np.flatnonzero(widths != self._width).tolist()
         faults = {i: f"the header has {self._width} fields, the row {widths[i]}" for i in ragged}
-        whole = widths == self._width
-        table = self._read(rows.take(whole).to_lines(), columns)
-        if len(table) != whole.sum():
-            raise AssertionError(f"found {whole.sum()} rows, and parsed {len(table)}")
-        if ragged:
-            places = pl.Series(whole.cumsum() - 1).scatter(ragged, None)
-            table = table.select(pl.all().gather(places))
-        cells = {field: table[str(index)] for field, index in columns.items()}
-        return Batch(len(widths), cells, faults, lambda index: rows.item(index) or b"")
+        cells = {f: pl.Series(numbers[index]) for f, index in columns.items() if index in numbers}
+        if texts := {field: index for field, index in columns.items() if field not in cells}:
+            whole = widths == self._width
+            table = self._read(spans.take(whole).to_lines(), texts)
+            if len(table) != whole.sum():
+                raise AssertionError(f"found {whole.sum()} rows, and parsed {len(table)}")
+            if ragged:
+                places = pl.Series(whole.cumsum() - 1).scatter(ragged, None)
+                table = table.select(pl.all().gather(places))
+            cells |= {field: table[str(index)] for field, index in texts.items()}
+        return Batch(len(widths), cells, faults, lambda index: spans.item(index) or b"")
 
     def _read(self, text: Bytes, columns: dict[str, int]) -> pl.DataFrame:
         """Every cell as text, so that no column's type depends on where a block ends."""
@@ -102,29 +108,3 @@ class CsvSource:
                 raise
             raise LivefitError(ENCODING_HINT) from None
         return pl.DataFrame(table)
-
-
-@kernel
-def _find_rows(data: Bytes, separator: int) -> tuple[Ints, int]:
-    """(start, length, fields) of each whole row that is not blank, and where the last row ends."""
-    rows = np.empty((len(data) // 2 + 1, 3), np.int64)
-    count = start = 0
-    fields, blank, quoted, may_open = 1, True, False, True
-    for at in range(len(data)):
-        byte = data[at]
-        if byte == QUOTE and (quoted or may_open):
-            # A quote is special only at the start of a field, or doubled within a quoted one.
-            quoted, may_open = not quoted, True
-        elif quoted:
-            blank = False
-        elif byte == separator:
-            fields, may_open = fields + 1, True
-        elif byte == LF or byte == CR:
-            if not blank:
-                rows[count, 0], rows[count, 1], rows[count, 2] = start, at - start, fields
-                count += 1
-            start, fields, blank, may_open = at + 1, 1, True, True
-        else:
-            blank &= byte <= SPACE
-            may_open = False
-    return rows[:count], start

@@ -10,6 +10,7 @@ import numpy as np
 from livefit.errors import LivefitError
 from livefit.terms import times
 from livefit.terms.parser import parse
+from livefit_worker.background import read_ahead
 from livefit_worker.batch import Batch
 from livefit_worker.fields import MESSAGE_TIME, Fields
 from livefit_worker.files import labels
@@ -34,6 +35,8 @@ class Inputs:
         if settings.speed and settings.speed.endswith("x") and not self._time:
             raise LivefitError(f"--speed {settings.speed} needs the rows' times: add --time")
         rows = _numbered(self._rows.batches(fields := self._row_fields(model)))
+        if settings.file.is_file():  # a thread that waits on a pipe could not be interrupted
+            rows = files.enter_context(contextlib.closing(read_ahead(rows)))
         if settings.label_time:
             rows = self._by_time(rows, settings.file, fields, str(self._time))
         rows = paced(rows, settings.speed, self._seconds)

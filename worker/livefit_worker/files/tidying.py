@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 
+import numpy as np
 import polars as pl
 
 from livefit_worker.batch import Batch
@@ -44,6 +45,12 @@ class Tidier:
         self._dates = Dates(settings, fields)
         self._sums: dict[str, float] = defaultdict(float)
 
+    def plain_mark(self, field: str) -> str | None:
+        """The decimal mark with which a field's numbers need no tidying; "" for whole ones only."""
+        if self._fields.is_read_as_text(field):
+            return None
+        return {"point": ".", "comma": ",", None: ""}[self._decimals.of(field)]
+
     def tidy(self, batch: Batch) -> Batch:
         columns, fields = batch.columns, self._fields
         numbers = {f: _floats(cells) for f, cells in columns.items() if fields.is_number(f)}
@@ -59,6 +66,8 @@ class Tidier:
 
     def _is_plain(self, field: str, cells: pl.Series, floats: pl.Series) -> bool:
         """A quick test, which spares a clean column the readings."""
+        if cells.dtype != pl.String:
+            return True
         reading = self._decimals.of(field)
         if reading == "comma" or cells.filter(floats.is_null()).str.contains(r"\d").any():
             return False
@@ -69,11 +78,11 @@ class Tidier:
         last = range(max(batch.count - LAST_ROWS, 0), batch.count)
         for index in (index for index in last if _TOTALS.search(batch.original(index))):
             for field, floats in numbers.items():
-                total = self._sums[field] + float(floats[:index].fill_nan(0).sum())
+                total = self._sums[field] + _sum(floats[:index])
                 if total and math.isclose(floats[index] or 0, total, rel_tol=1e-3):
                     batch.faults[index] = "a row of totals"
         for field, floats in numbers.items():
-            self._sums[field] += float(floats.fill_nan(0).sum())
+            self._sums[field] += _sum(floats)
 
 
 def kinds(columns: dict[str, pl.Series], key: str | None) -> Fields:
@@ -90,5 +99,10 @@ def kinds(columns: dict[str, pl.Series], key: str | None) -> Fields:
     return Fields(names, [n for n in names if not is_mostly(DECIMALS, n)], times, marked=names)
 
 
+def _sum(floats: pl.Series) -> float:
+    total = float(floats.sum())
+    return float(np.nansum(floats.to_numpy())) if math.isnan(total) else total
+
+
 def _floats(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.Float64, strict=False)
+    return cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64, strict=False)

@@ -99,7 +99,10 @@ class Holdings:
         firsts, ends = (job.cluster.places(places, at) for at in (EARLIEST, LATEST))
         ids = {topic: job.cluster.topic_id(topic) for topic in definition.topics}
         intake = Intake(
-            job.group, definition.topics, job.cluster.places(places, LATEST, stable=True)
+            job.group,
+            definition.topics,
+            job.cluster.places(places, LATEST, stable=True),
+            self.ledger.decode,
         )
         for partition in partitions:
             if partition not in self.ledger.progress:

@@ -1,28 +1,65 @@
 """Fetched records in the order in which they are handled: a join's two topics go by their times."""
 
+import itertools
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
 
 from kafka import TopicPartition
 
+from livefit_worker.batch import Batch
 from livefit_worker.kafka.membership import Membership
 from livefit_worker.merging import Merge
 from livefit_worker.records import Records
 
+PIECES_AHEAD = 2
 BACKLOG_OFFSETS = 10_000
 """A shorter lag may be an open transaction, for which the other topic should not wait."""
 
 
+class Decoded(NamedTuple):
+    """A partition's next records. Each list has an entry for each topic."""
+
+    partition: int
+    fetched: list[Records | None]
+    kept: list[Records | None]  # without the tombstones
+    batches: list[Batch | None]
+
+
+Decode = Callable[[int, list[Records | None]], Decoded]
+
+
 class Intake:
     def __init__(
-        self, group: Membership, topics: list[str], ends: dict[TopicPartition, int]
+        self, group: Membership, topics: list[str], ends: dict[TopicPartition, int], decode: Decode
     ) -> None:
         """Up to `ends`, the topics are known to have records that can be read."""
         self._group, self._topics, self._ends = group, topics, ends
         self._merges: dict[int, Merge[TopicPartition, Records]] = defaultdict(Merge)
         self._fetched: dict[TopicPartition, int] = {}
-        self.ready: deque[tuple[int, list[Records | None]]] = deque()
-        """A partition, and its next records of each topic."""
+        self._decode, self._thread = decode, ThreadPoolExecutor(1)
+        self._ready: deque[tuple[int, list[Records | None]]] = deque()
+        self._decoding: deque[Future[Decoded]] = deque()  # the first of those that are ready
+
+    def __len__(self) -> int:
+        return len(self._ready)
+
+    def take(self) -> Decoded:
+        """The following pieces are decoded meanwhile. After an error, the same piece is next."""
+        for piece in itertools.islice(self._ready, len(self._decoding), 1 + PIECES_AHEAD):
+            self._decoding.append(self._thread.submit(self._decode, *piece))
+        try:
+            decoded = self._decoding.popleft().result()
+        except BaseException:
+            wait(self._decoding)
+            self._decoding.clear()
+            raise
+        self._ready.popleft()
+        return decoded
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
 
     def start(self, place: TopicPartition, offset: int) -> None:
         self._fetched[place] = offset
@@ -33,20 +70,20 @@ class Intake:
         return any(self._group.lag(*at) > BACKLOG_OFFSETS for at in self._fetched.items())
 
     def is_idle(self, partition: int) -> bool:
-        return not self._unread(partition)
+        return not (self._ready or self._unread(partition))
 
     def poll(self, timeout_s: float, most_records: int) -> None:
-        for place, records in self._group.poll(timeout_s):
+        for place, records in self._group.poll(timeout_s, self.has_backlog):
             self._fetched[place] = records.next_offset
             for piece in _pieces(records, most_records):
                 if len(self._topics) == 1:
-                    self.ready.append((place.partition, [piece]))
+                    self._ready.append((place.partition, [piece]))
                 else:
                     self._merges[place.partition].add(place, piece, piece.timestamps / 1000)
         for partition, merge in self._merges.items():
             places = [TopicPartition(topic, partition) for topic in self._topics]
             while found := merge.take(self._unread(partition)):
-                self.ready.append((partition, [found.get(place) for place in places]))
+                self._ready.append((partition, [found.get(place) for place in places]))
             for place in places:
                 self._group.hold(place, merge.is_ahead(place))
 

@@ -5,6 +5,7 @@ looks after groups, retries, sequence numbers and transactions.
 """
 
 import contextlib
+import io
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,9 @@ from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.net.transport import KafkaTCPTransport
 from kafka.producer.producer_batch import ProducerBatch
+from kafka.protocol import parser
 
 from livefit_worker.kafka.pack import PackedBatch
 from livefit_worker.kafka.unpack import unpack
@@ -20,6 +23,29 @@ from livefit_worker.records import Records
 
 MAX_FETCHES_PER_POLL = 500
 IDLE_WAIT_S = 0.05
+RECEIVE_BYTES = 1 << 20
+
+
+class _Frame(io.BytesIO):
+    """Stands in for `KafkaBytes`, which zeroes a response and then copies it three times."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def __len__(self) -> int:
+        return self._size
+
+
+def _receive_more_at_once(transport: Any) -> tuple[bytes, Exception | None]:
+    """The original reads 4,096 bytes at a time. It still deals with TLS, and with every error."""
+    with contextlib.suppress(OSError):
+        if data := transport._sock.recv(RECEIVE_BYTES):
+            return data, None
+    return _receive(transport)
+
+
+_receive: Callable[[Any], tuple[bytes, Exception | None]] = KafkaTCPTransport._sock_recv
+KafkaTCPTransport._sock_recv, parser.KafkaBytes = _receive_more_at_once, _Frame
 
 
 def batch_consumer(**config: Any) -> KafkaConsumer:
@@ -99,8 +125,13 @@ def note_poll(consumer: KafkaConsumer) -> None:
     consumer._coordinator.poll_heartbeat()
 
 
-def fetch(consumer: KafkaConsumer, timeout_s: float) -> dict[TopicPartition, list[Records]]:
-    """`poll`, except that it never rejoins the group: there may be work to commit first."""
+def fetch(
+    consumer: KafkaConsumer, timeout_s: float, read_ahead: bool
+) -> dict[TopicPartition, list[Records]]:
+    """`poll`, except that it never rejoins the group: there may be work to commit first.
+
+    A fetch that is made ahead is no use on a live stream: it comes back at once, nearly empty.
+    """
     coordinator, fetcher = consumer._coordinator, consumer._fetcher
     if coordinator.coordinator_unknown():
         coordinator.ensure_coordinator_ready(timeout_ms=timeout_s * 1000)
@@ -108,9 +139,13 @@ def fetch(consumer: KafkaConsumer, timeout_s: float) -> dict[TopicPartition, lis
     fetcher.reset_offsets_if_needed()
     fetcher.maybe_validate_positions()
     fetcher.validate_offsets_if_needed()
+    if not read_ahead and (records := fetcher.fetched_records(MAX_FETCHES_PER_POLL)[0]):
+        return dict(records)
     records, is_idle = fetcher.fetch_records(MAX_FETCHES_PER_POLL, timeout_ms=timeout_s * 1000)
     if is_idle:
         time.sleep(min(timeout_s, IDLE_WAIT_S))
+    elif read_ahead:
+        fetcher.send_fetches()
     return dict(records)
 
 

@@ -15,6 +15,7 @@ from livefit_worker.batch import Batch
 from livefit_worker.decoding.messages import RecordDecoder, without_tombstones
 from livefit_worker.decoding.registry import Registry
 from livefit_worker.kafka import state
+from livefit_worker.kafka.intake import Decoded
 from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.publishing import Publisher
 from livefit_worker.kafka.snapshots import Arrears
@@ -77,13 +78,17 @@ class Ledger:
         """Have the next commit store this partition's progress, and all that has changed."""
         self._note(partition).is_repeatable = False
 
-    def handle(self, partition: int, fetched: list[Records | None]) -> None:
-        """The records of each of the topics. Nothing has changed if the registry is down."""
+    def decode(self, partition: int, fetched: list[Records | None]) -> Decoded:
+        """The records of each of the topics. This changes nothing, so any thread may do it."""
         kept = [records and without_tombstones(records) for records in fetched]
         batches = [
             decoder.decode_records(records, partition) if records else None
             for decoder, records in zip(self._decoders, kept, strict=True)
         ]
+        return Decoded(partition, fetched, kept, batches)
+
+    def handle(self, decoded: Decoded) -> None:
+        partition, fetched, kept, batches = decoded
         progress, arrears = self.progress[partition], self._note(partition)
         for position, records, left in zip(progress.positions, fetched, kept, strict=True):
             if records is not None:
@@ -177,7 +182,7 @@ class Ledger:
 
     def _send_progress(self, partition: int) -> None:
         progress, arrears = self.progress[partition], self._arrears.get(partition)
-        if new := self._registry.known.keys() - self._stored_schemas:
+        if new := set(self._registry.known) - self._stored_schemas:
             known = self._registry.known
             schemas: Changes = {(None, id_): json.dumps(known[id_]).encode() for id_ in new}
             self._outbox.send_parts(state.SCHEMA, partition, schemas)

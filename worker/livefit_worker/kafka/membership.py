@@ -87,8 +87,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._pause()
         return self._assignment
 
-    def poll(self, timeout_s: float) -> list[tuple[TopicPartition, Records]]:
-        fetched = internals.fetch(self._consumer, timeout_s)
+    def poll(self, timeout_s: float, read_ahead: bool) -> list[tuple[TopicPartition, Records]]:
+        fetched = internals.fetch(self._consumer, timeout_s, read_ahead)
         return [(place, records) for place, fetches in fetched.items() for records in fetches]
 
     def stay(self) -> None:

@@ -35,15 +35,11 @@ class Outbox:
         self._background = Background()
         self._commit: Future[None] | None = None
 
-    @property
-    def is_committing(self) -> bool:
-        """Raises what has gone wrong so far."""
-        self._background.wait(leave=MAX_QUEUED_TASKS)
-        return bool(self._commit and not self._commit.done())
-
     def await_commit(self) -> None:
+        """Raises what has gone wrong so far."""
         if self._commit:
             self._commit.result()
+        self._background.wait(leave=MAX_QUEUED_TASKS)
 
     def send_predictions(self, partition: int, outcome: Outcome, keys: Spans) -> None:
         def send() -> None:

@@ -1,5 +1,6 @@
 """Serving from empty memory until the job is done or anything is in doubt: poll, step, commit."""
 
+import contextlib
 import logging
 import time
 from collections import Counter
@@ -9,7 +10,7 @@ from livefit_worker.decoding.registry import RegistryDownError
 from livefit_worker.kafka import hashing
 from livefit_worker.kafka.allowance import Allowance, transaction_timeout_s
 from livefit_worker.kafka.holdings import Holdings
-from livefit_worker.kafka.intake import Intake
+from livefit_worker.kafka.intake import PIECES_AHEAD, Intake
 from livefit_worker.kafka.job import Job
 from livefit_worker.kafka.membership import Assignment
 from livefit_worker.kafka.outbox import Outbox
@@ -19,7 +20,7 @@ from livefit_worker.records import Records
 
 log = logging.getLogger(__name__)
 
-COMMIT_INTERVAL_S = 0.02
+LIVE_INTERVAL_S = 0.02
 BACKLOG_COMMIT_INTERVAL_S = 0.5
 """Records in a backlog are late already: longer transactions clear it sooner."""
 IDLE_POLL_S = 0.25
@@ -36,16 +37,17 @@ class Tenure:
         self._holdings = Holdings(job, outbox, state)
         self._ledger = self._holdings.ledger
         self._assignment: Assignment | None = None
-        self._committed = self._chores_done = time.monotonic()
+        self._polled = self._committed = self._chores_done = time.monotonic()
         self._allowance = Allowance(job.settings.failover_s)
         self._has_begun_a_commit = False
         self._busy: set[int] = set()
 
     def serve(self) -> bool:
         """True once the worker's job is done."""
-        while intake := self._rebalance():
-            while not (self._is_done or self._job.group.must_rejoin):
-                self._turn(intake)
+        while (intake := self._rebalance()) is not None:
+            with contextlib.closing(intake):
+                while not (self._is_done or self._job.group.must_rejoin):
+                    self._turn(intake)
             self._save_all()
             if self._is_done:
                 self._publish_all()
@@ -83,22 +85,23 @@ class Tenure:
         return None
 
     def _turn(self, intake: Intake) -> None:
+        """On a live stream: fetch, handle it all, commit. In a backlog, the three overlap."""
         ledger, job = self._ledger, self._job
-        if not intake.ready:
-            wait_s = max(self._committed + COMMIT_INTERVAL_S - time.monotonic(), 0.002)
-            intake.poll(wait_s if ledger.has_uncommitted else IDLE_POLL_S, self._allowance.step)
+        if intake.has_backlog and len(intake) <= PIECES_AHEAD:
+            intake.poll(0 if len(intake) else LIVE_INTERVAL_S, self._allowance.step)
+        elif not len(intake):
+            self._outbox.await_commit()
+            time.sleep(max(self._polled + LIVE_INTERVAL_S - time.monotonic(), 0))
+            self._polled = time.monotonic()
+            intake.poll(IDLE_POLL_S, self._allowance.step)
         self._handle(intake)
-        if self._holdings.has_others:
+        if self._holdings.has_others and (intake.has_backlog or not len(intake)):
             self._holdings.follow_others()
 
         waited_s = time.monotonic() - self._committed
-        is_time = waited_s >= (
-            BACKLOG_COMMIT_INTERVAL_S if intake.has_backlog else COMMIT_INTERVAL_S
-        )
-        if self._allowance.is_spent:
+        is_time = waited_s >= BACKLOG_COMMIT_INTERVAL_S or not (intake.has_backlog or len(intake))
+        if self._allowance.is_spent or (is_time and ledger.has_news):
             self._outbox.await_commit()
-            self._commit()
-        elif not self._outbox.is_committing and is_time and ledger.has_news:
             self._commit()
         elif waited_s > RECOVERED_S:
             job.failing_since = None
@@ -109,10 +112,11 @@ class Tenure:
     def _handle(self, intake: Intake) -> None:
         vitals = self._job.vitals
         try:
-            if intake.ready:
-                self._allowance.spend(sum(len(records or ()) for records in intake.ready[0][1]))
-                self._ledger.handle(*intake.ready[0])
-                self._note_keys(*intake.ready.popleft())
+            if len(intake):
+                decoded = intake.take()
+                self._allowance.spend(sum(len(records or ()) for records in decoded.fetched))
+                self._ledger.handle(decoded)
+                self._note_keys(decoded.partition, decoded.fetched)
                 vitals.alarms.pop("registry", None)
         except RegistryDownError as error:
             vitals.raise_alarm("registry", f"{error}: trying again")
