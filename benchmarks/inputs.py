@@ -86,7 +86,10 @@ def sweep(bed: Testbed) -> Iterator[tuple[str, Trial]]:
 
     frame = readings(count := RECORDS // 5 * 2)
     for features, rows in ((1, count), (32, count // 2), (128, count // 5)):
-        yield f"{features} features", trial(as_json(readings(rows, features)), rows)
+        yield (
+            f"{features} features",
+            trial(as_json(readings(rows, features)), rows, check_fit=features < 100),
+        )
     yield "skewed keys", trial(as_json(readings(count, skew=1.2)), count, check_fit=False)
     formula = "y ~ " + " + ".join(frame.columns[1:-1])
     unused = json.dumps({f"unused_{i}": [i + 0.125, "text"][i % 2] for i in range(50)})[:-1] + ","

@@ -75,7 +75,7 @@ class Models:
         self._timer, self.seconds = timer, {learner.name: 0.0 for learner in self.learners}
         if self._rivals:
             # Learners' times are compared, and loading a kernel is no part of them.
-            self.predict_learn(np.empty((0, 2, 0)), np.empty(0, np.int64))
+            self.predict_learn(self.store.shards.windows, np.empty(0, np.int64))
             self.seconds = dict.fromkeys(self.seconds, 0.0)
 
     @property

@@ -1,7 +1,8 @@
 """Data that each format version wrote must keep opening. Never rewrite the samples.
 
 Each folder has what its version stored after the first 200 rows of `rows.csv`: `models`, from
-`replay --save`, and `state.json`, the state topic's keys and base64 values.
+`replay --save`, and `state.json`, the state topic's keys and base64 values. From version 2
+there are also `recording.parquet`, and `join.json`, the state of a join part of the way through D.
 """
 
 import base64
@@ -13,6 +14,9 @@ import pytest
 from pytest import approx
 
 from livefit import Regression
+from livefit.envelope import FORMAT_VERSION, seal, unseal
+from tests.support.answers import D, assert_fit_of_d
+from tests.support.streams import COMPACTED
 
 FOLDER = Path(__file__).parent
 FORMULA = "y ~ x*C(mode) + lag(y)"
@@ -25,7 +29,9 @@ OPTIONS = {
 }
 FLAGS = [FORMULA, "--key=k", *(f"--{name.replace('_', '-')}={v}" for name, v in OPTIONS.items())]
 
-pytestmark = pytest.mark.parametrize("version", [str(v + 1) for v in range(1)])
+
+def since(first):
+    return pytest.mark.parametrize("version", list(map(str, range(first, FORMAT_VERSION + 1))))
 
 
 def assert_fits(documents, rows=None):
@@ -40,16 +46,61 @@ def assert_fits(documents, rows=None):
             assert theirs["coefficients"] == approx(ours.coefficients)
 
 
+@since(1)
 def test_saved_models(livefit, tmp_path, version):
     pl.read_csv(FOLDER / "rows.csv")[200:].write_csv(tmp_path / "rest.csv")
     load = ["--load", FOLDER / version / "models", "--json"]
     assert_fits(livefit("replay", tmp_path / "rest.csv", *FLAGS, *load).json)
 
 
-def test_a_state_topic(stream, show, version):
-    stream.create(suffix=".state", config={"cleanup.policy": "compact"})
+def put_state(stream, path, change=lambda key, value: value):
+    stream.create(suffix=".state", config=COMPACTED)
     producer = stream.producer()
-    for key, value in json.loads((FOLDER / version / "state.json").read_text()):
-        producer.produce(stream.topic + ".state", value and base64.b64decode(value), key)
+    for key, value in json.loads(path.read_text()):
+        producer.produce(
+            stream.topic + ".state", value and change(key, base64.b64decode(value)), key
+        )
     producer.flush()
+
+
+def moved_to(stream):
+    """Points the definition at the test's topics, which are new and so need --accept-gap."""
+
+    def change(key, value):
+        if key != "definition":
+            return value
+        definition = json.loads(unseal(value)) | {"topic": stream.topic}
+        if definition.get("labels_topic"):
+            definition["labels_topic"] = stream.topic + ".labels"
+        return value[:4] + seal(json.dumps(definition).encode())[4:]
+
+    return change
+
+
+@since(1)
+def test_a_state_topic(stream, show, version):
+    put_state(stream, FOLDER / version / "state.json", moved_to(stream))
     assert_fits(show(), rows=200)
+    stream.send(pl.read_csv(FOLDER / "rows.csv")[200:].to_dicts())
+    stream.run(FORMULA, key="k", accept_gap=True, **OPTIONS)
+    assert_fits(show())
+
+
+@since(2)
+def test_a_recording(livefit, version):
+    assert_fits(
+        livefit("replay", FOLDER / version / "recording.parquet", *FLAGS, "--json").json, 200
+    )
+
+
+@since(2)
+def test_a_join(stream, show, version):
+    put_state(stream, FOLDER / version / "join.json", moved_to(stream))
+    stream.create(suffix=".labels")
+    stream.send([{"id": 4, "x": 5}], producer := stream.producer())
+    for index in (1, 2, 3):
+        producer.produce(stream.topic + ".labels", json.dumps({"id": index, "y": D[index]["y"]}))
+    producer.flush()
+    stream.run(id="id", labels_topic=stream.topic + ".labels", accept_gap=True)
+    assert_fit_of_d(show())
+    assert ["duplicate" in reject["reason"] for reject in stream.read(".rejects")] == [True]

@@ -14,6 +14,7 @@ from livefit_worker.kafka import worker
 from livefit_worker.settings.commands import RunSettings
 
 FAILOVER_S = 2
+COMPACTED = {"cleanup.policy": "compact", "min.compaction.lag.ms": 1}
 
 
 def wait_until(condition, timeout_s=60):

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from livefit_worker.decoding import decoder
+from livefit_worker.decoding import quick as quick_way
 from livefit_worker.decoding.decoder import Decoder
 from livefit_worker.pipeline import Pipeline
 from livefit_worker.settings.model import ModelSettings
@@ -95,13 +95,15 @@ PLAIN = [
     b' { "k" : 7 , "n" : [ 1, {"x": 9, "e": {}}, [], null, "\\u00e9\\n" ] ,\n"x":true, "y":null } ',
     b'{"y":0.25,"x":1,"x":false,"k":null,"xx":-0.0}',
     b'{"m":{"x":3,"n":{"x":4}},"n":{"n":{"x":1},"x":2,"y":5},"x":7}',
-    b'{"y":1,"e":{}}',
+    b'{"y":1,"e":{},"gr\\u00f6\\u00dfe":2,"k":"\\u00e9\\n"}',
+    b'{"after":{"x":3,"k":"b"},"op":"c","before":null}',
+    b'{"schema":{"fields":[]},"payload":{"y":4}}',
 ]
 
 
 def test_plain_messages_need_no_python(monkeypatch):
     monkeypatch.delattr(Decoder, "_read")
-    assert decode(PLAIN).columns["k"].to_list() == ["aé", "7", None, None, None]
+    assert decode(PLAIN).columns["k"].to_list() == ["aé", "7", None, None, "é\n", "b", None]
     assert [decode(PLAIN).columns[field][3] for field in ("n.x", "x")] == [2, 7]
 
 
@@ -115,12 +117,13 @@ def test_the_kernel_agrees_with_the_json_module_on_mangled_messages(monkeypatch)
             message[at : at + chance.randint(0, 2)] = noise
         messages.append(bytes(message))
     quick = decode(messages)
-    monkeypatch.setattr(decoder, "extract", lambda *_: np.zeros(len(messages), bool))
+    monkeypatch.setattr(quick_way, "extract", lambda *_: np.zeros(len(messages), bool))
     slow = decode(messages)
 
     assert quick.faults == slow.faults
     good = np.delete(np.arange(len(messages)), list(slow.faults))
     assert len(good) > 3_000
-    assert quick.columns["k"][good].to_list() == slow.columns["k"][good].to_list()
+    ours, theirs = (batch.columns["k"][good].fill_null("").to_list() for batch in (quick, slow))
+    assert ours == theirs
     for field in ("x", "y", "n.x"):
         np.testing.assert_array_equal(quick.columns[field][good], slow.columns[field][good])

@@ -95,7 +95,7 @@ class Pipeline:
         else:
             ids = pl.DataFrame(batch.origins).select(pl.concat_str("*", separator=" ")).to_series()
         times: Floats = batch.columns[ARRIVAL]
-        return Arrivals(batch.columns, faults, ids.to_list(), times)
+        return Arrivals(batch.columns, faults, ids, times)
 
     def _names(
         self, rows: Batch, faults: Faults, needed: list[str] | list[str | None]

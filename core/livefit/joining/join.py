@@ -11,11 +11,13 @@ import polars as pl
 from livefit.jit import Floats, Ints
 from livefit.joining import matching
 from livefit.joining.halves import Halves
+from livefit.joining.index import hashed
 from livefit.joining.journal import Journal
 from livefit.joining.matching import Matcher, Matches
 from livefit.joining.order import interleaved
 from livefit.learning.expiry import Clock
 from livefit.models import Models, Step
+from livefit.terms.keys import Keys
 from livefit.terms.values import Faults
 
 
@@ -24,7 +26,7 @@ class Arrivals(NamedTuple):
 
     columns: Mapping[str, Any]
     faults: Faults
-    ids: list[str]
+    ids: pl.Series
     times: Floats
 
 
@@ -58,18 +60,23 @@ class Join:
 
         order = interleaved(rows.times, labels.times)
         order = order[~np.isin(order, [*faults, *(count + index for index in bad_labels)])]
-        ids = np.array(rows.ids + labels.ids, object)[order]
+        ids = pl.concat([rows.ids, labels.ids])[order]
+        hashes = hashed(ids)
         stamps = self._stamps(np.append(rows.times, labels.times)[order])
         is_row = order < count
         of_rows, of_labels = order[is_row], order[~is_row] - count
         places, kinds = np.empty_like(order), np.full_like(order, matching.LABEL)
         kinds[is_row] = self._models.design.inputs.labelled(values)[of_rows]
-        new_rows = places[is_row] = self.rows.reserve(ids[is_row], stamps[is_row])
-        self._halves.put_rows(new_rows, values[:, of_rows], texts, keys[of_rows].to_numpy())
-        new_labels = places[~is_row] = self.labels.reserve(ids[~is_row], stamps[~is_row])
+        new_rows = places[is_row] = self.rows.reserve(hashes[is_row], stamps[is_row])
+        self.rows.ids[new_rows] = ids.filter(is_row).to_numpy()
+        distinct = Keys.of(keys[of_rows])  # so that rows share their keys' memory
+        self._halves.put_rows(
+            new_rows, values[:, of_rows], texts, np.array(distinct.texts, object)[distinct.codes]
+        )
+        new_labels = places[~is_row] = self.labels.reserve(hashes[~is_row], stamps[~is_row])
         self.labels.numbers[new_labels] = targets[of_labels]
 
-        found = self._matcher.match(kinds, ids, places, stamps)
+        found = self._matcher.match(kinds, hashes, places, stamps)
         step, matched = self._learn(np.flatnonzero(is_row), new_rows, found)
         faults |= {int(of_rows[index]): reason for index, reason in step.faults.items()}
         step = step._replace(accepted=of_rows[step.accepted], faults=dict(sorted(faults.items())))
@@ -77,6 +84,7 @@ class Join:
         unmatched = ~np.isin(new_labels, matched)
         receipts = np.fromiter(map(receipt, of_labels[unmatched].tolist()), object)
         self.labels.objects[new_labels[unmatched], 0] = receipts
+        self.labels.ids[new_labels[unmatched]] = labels.ids[of_labels[unmatched]].to_numpy()
         self.labels.release(matched)
         self.rows.release(places[kinds == matching.LABELLED_ROW])
         settled = self._settle(found)
@@ -104,7 +112,7 @@ class Join:
         Returns the step of the new rows, and the labels that were used.
         """
         halves = self._halves
-        paired_at, paired_rows, labels = np.array(found.pairs, np.int64).reshape(-1, 3).T
+        paired_at, paired_rows, labels = found.pairs
         events = np.argsort(np.append(arrivals, paired_at), kind="stable")
         places, is_new = np.append(rows, paired_rows)[events], events < len(rows)
         label_of = np.append(np.full(len(rows), -1), labels)[events]

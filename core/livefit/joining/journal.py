@@ -34,6 +34,11 @@ class Journal:
                 self._changed_bytes += 0 if whole else len(piece)
         return changes
 
+    def forget_changes(self) -> None:
+        """Where nothing is stored."""
+        for table in self._tables:
+            table.forget_changes()
+
     def as_parts(self) -> dict[int, bytes]:
         """What loads as the stored parts do, and has their numbers, once all changes are taken."""
         pieces = [

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from livefit.jit import Floats, Ints
+from livefit.jit import Floats, Ints, lean_kernel
+from livefit.joining.index import NOWHERE, Index, add, drop, find
 from livefit.joining.waiting import Waiting
 
 ROW, LABELLED_ROW, LABEL = range(3)
@@ -25,7 +26,7 @@ CROWDED_OUT = "an unmatched label: it was the oldest of too many that wait, rais
 class Matches:
     """Rows and labels are named by their places."""
 
-    pairs: list[tuple[int, int, int]] = field(default_factory=list)  # (arrival, row, label)
+    pairs: Ints = field(default_factory=lambda: np.empty((3, 0), np.int64))  # arrival, row, label
     refused: list[tuple[int, str]] = field(default_factory=list)  # (label, reason)
     unlabelled: list[int] = field(default_factory=list)  # rows that will wait no longer
     crowded_out: int = 0
@@ -36,41 +37,24 @@ class Matcher:
         self.rows, self.labels, self.labelled = rows, labels, Waiting(0, 0)
         self._wait_s, self._cap, self._swept = wait_s, cap, -math.inf
 
-    def match(self, kinds: Ints, ids: np.ndarray, places: Ints, stamps: Floats) -> Matches:
+    def match(self, kinds: Ints, hashes: Ints, places: Ints, stamps: Floats) -> Matches:
         """The stamps decide what is too late for a match, wherever the sweeps fall."""
-        found, done = Matches(), self.labelled.reserve(ids, stamps)
-        rows, labels, labelled = self.rows.places, self.labels.places, self.labelled.places
-        row_stamps, label_stamps = self.rows.stamps.data, self.labels.stamps.data
-        kept, reopened = [], []
-        oldest = stamps - self._wait_s
-        arrivals = zip(*(a.tolist() for a in (kinds, ids, places, oldest, done)), strict=True)
-        for at, (kind, id_, place, too_old, mark) in enumerate(arrivals):
-            row, label = rows.pop(id_, None), labels.get(id_)
-            if label is not None and label_stamps[label] < too_old:
-                found.refused.append((labels.pop(id_), UNMATCHED))
-                label = None
-            if row is not None and (kind != LABEL or row_stamps[row] < too_old):
-                found.unlabelled.append(row)
-                row = None
-            if kind != LABEL and id_ in labelled:
-                reopened.append(labelled.pop(id_))
+        marks, fates = self.labelled.reserve(hashes, stamps), np.full((5, len(kinds)), NOWHERE)
+        indexes = self.rows.index, self.labels.index, self.labelled.index
+        waited = self.rows.stamps, self.labels.stamps, stamps - self._wait_s
+        _match(kinds, places, marks, indexes, waited, fates)
+        rows, labels, too_late, unlabelled, unmarked = fates
+        is_marked = (rows != NOWHERE) | (kinds == LABELLED_ROW)
+        self.labelled.ids[marks[is_marked]] = self.rows.ids[
+            np.where(rows == NOWHERE, places, rows)[is_marked]
+        ]
+        self.labelled.release(np.append(marks[~is_marked], unmarked[unmarked != NOWHERE]))
 
-            if kind == LABEL and row is not None:
-                found.pairs.append((at, row, place))
-            elif kind == LABEL and (label is not None or id_ in labelled):
-                found.refused.append((place, DUPLICATE))
-                continue
-            elif kind == LABEL or (kind == ROW and label is None):
-                (labels if kind == LABEL else rows)[id_] = place
-                continue
-            elif kind == ROW:
-                found.pairs.append((at, place, labels.pop(id_)))
-            elif label is not None:
-                found.refused.append((labels.pop(id_), DUPLICATE))
-            labelled[id_] = mark
-            kept.append(at)
-        self.labelled.release(np.append(np.delete(done, kept), np.array(reopened, np.int64)))
-        return found
+        paired = np.flatnonzero(rows != NOWHERE)
+        refused = [(p, DUPLICATE) for p in labels[(labels != NOWHERE) & (rows == NOWHERE)].tolist()]
+        refused += [(place, UNMATCHED) for place in too_late[too_late != NOWHERE].tolist()]
+        pairs = np.array([paired, rows[paired], labels[paired]])
+        return Matches(pairs, refused, unlabelled[unlabelled != NOWHERE].tolist())
 
     def sweep(self, found: Matches, now: float) -> None:
         """Add what has waited too long, or is past the cap. At the end of time, all has."""
@@ -87,3 +71,50 @@ class Matcher:
 
 def _evict(table: Waiting, cap: int) -> Ints:
     return table.pop_oldest(len(table) - cap + cap // EVICTED_SHARE if len(table) > cap else 0)
+
+
+@lean_kernel
+def _match(
+    kinds: Ints,
+    places: Ints,
+    marks: Ints,
+    indexes: tuple[Index, Index, Index],
+    waited: tuple[Floats, Floats, Floats],
+    fates: Ints,
+) -> None:
+    """An id that has had its label gets its arrival's mark among the labelled.
+
+    For each arrival, `fates` gets the row and the label that pair up, or a label alone that is a
+    duplicate; then a label, a row and a mark that are dropped.
+    """
+    (rows, labels, labelled), (row_stamps, label_stamps, too_old) = indexes, waited
+    for at in range(len(kinds)):
+        kind, place = kinds[at], places[at]
+        first, second = labelled.hashes[marks[at], 0], labelled.hashes[marks[at], 1]
+        row, label = find(rows, first, second), find(labels, first, second)
+        if label != NOWHERE and label_stamps[label] < too_old[at]:
+            drop(labels, label)
+            fates[2, at], label = label, NOWHERE
+        if row != NOWHERE:
+            drop(rows, row)
+            if kind != LABEL or row_stamps[row] < too_old[at]:
+                fates[3, at], row = row, NOWHERE
+        mark = find(labelled, first, second) if row == NOWHERE else NOWHERE
+        if mark != NOWHERE and kind != LABEL:  # its id is used again
+            drop(labelled, mark)
+            fates[4, at] = mark
+
+        if kind == LABEL and row != NOWHERE:
+            fates[0, at], fates[1, at] = row, place
+            add(labelled, marks[at])
+        elif kind == LABEL and (label != NOWHERE or mark != NOWHERE):
+            fates[1, at] = place
+        elif kind == LABEL:
+            add(labels, place)
+        elif kind == ROW and label == NOWHERE:
+            add(rows, place)
+        else:
+            fates[0, at], fates[1, at] = place if kind == ROW else NOWHERE, label
+            add(labelled, marks[at])
+            if label != NOWHERE:
+                drop(labels, label)

@@ -4,10 +4,10 @@ A partition's clock ticks twice in each expiry period. Keys are dropped only on 
 outcome does not depend on where batches fall, and a key goes after 1 to 1.5 idle periods.
 """
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel
 
 from livefit.jit import Floats, Ints
@@ -31,7 +31,8 @@ class Clock(BaseModel):
         claims = np.concatenate([self.recent, stamps[timed]])
         padded = np.concatenate([np.full(AGREEING_ROWS, -np.inf), claims])
         ticks = np.full(len(stamps), -np.inf if self.tick is None else self.tick)
-        agreed = sliding_window_view(padded, AGREEING_ROWS).min(axis=1)[len(self.recent) + 1 :]
+        shifted = (padded[len(self.recent) + 1 + k :][: timed.sum()] for k in range(AGREEING_ROWS))
+        agreed = functools.reduce(np.minimum, shifted)
         ticks[timed] = np.maximum(ticks[timed], agreed)
         self.recent = claims[1 - AGREEING_ROWS :].tolist()
         return np.maximum.accumulate(ticks)

@@ -9,7 +9,7 @@ import pytest
 from livefit import LivefitError, Regression
 from tests.support.answers import D, assert_fit_of_d, estimates
 from tests.support.data import sensors
-from tests.support.streams import wait_until
+from tests.support.streams import COMPACTED, wait_until
 
 FORMULA = "y ~ x*C(mode) + lag(y)"
 OPTIONS = {"time": "t", "weight": "w", "half_life": "40s", "window": 60}
@@ -186,7 +186,7 @@ def test_a_key_does_not_expire_while_its_rows_wait_on_another_partition(stream, 
 
 
 def test_models_survive_the_compaction_of_their_state(stream, show):
-    eager = {"cleanup.policy": "compact", "segment.ms": 100, "min.cleanable.dirty.ratio": 0}
+    eager = COMPACTED | {"segment.ms": 100, "min.cleanable.dirty.ratio": 0}
     stream.create()
     stream.create(suffix=".state", config=eager | {"max.message.bytes": 4000})
     frame = sensors()

@@ -11,7 +11,7 @@ from livefit_worker.broker.jars import MissingToolError
 from livefit_worker.broker.local import HOST, free_ports, local_kafka
 from tests.conftest import unavailable
 from tests.support.answers import D, assert_fit_of_d
-from tests.support.streams import Stream, wait_until
+from tests.support.streams import COMPACTED, Stream, wait_until
 
 pytestmark = pytest.mark.xdist_group("security")
 PASSWORD = "correct-horse"
@@ -126,7 +126,7 @@ def test_topics_made_beforehand_need_no_create(stream, run, trust):
     for suffix in (".predictions", ".rejects", ".coefficients", ".state"):
         stream.create(
             suffix=suffix,
-            config={"cleanup.policy": "compact"} if suffix in ".coefficients.state" else {},
+            config=COMPACTED if suffix in ".coefficients.state" else {},
         )
     assert run(trust, "--username=app").status == 0
     assert len(stream.read(".predictions")) == 5

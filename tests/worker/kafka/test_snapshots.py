@@ -15,6 +15,7 @@ from livefit_worker.kafka.outbox import Outbox
 from tests.support.answers import D
 from tests.support.data import sensors
 from tests.support.registry import avro_record
+from tests.support.streams import COMPACTED
 
 FORMULA, OPTIONS = "y ~ x + lag(y)", {"window": 40, "compare": "river-sgd"}
 
@@ -116,7 +117,7 @@ def test_a_lost_state_partition_stops_the_worker(stream):
     stream.run()
     kept, producer = stream.messages(".state"), stream.producer()
     stream.delete(".state")
-    stream.create(2, ".state", {"cleanup.policy": "compact"})
+    stream.create(2, ".state", COMPACTED)
     for message in (message for message in kept if message.partition() == 0):
         producer.produce(message.topic(), message.value(), message.key(), 0)
     producer.flush()

@@ -24,7 +24,7 @@ from tests.support.streams import wait_until
 
 def learn(board, key, rows):
     with board.lock:
-        board.models.step(pl.DataFrame(rows), len(rows), {}, [key] * len(rows))
+        board.models.step(pl.DataFrame(rows), len(rows), {}, pl.Series([key] * len(rows)))
         board.note_change()
 
 

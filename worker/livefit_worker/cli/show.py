@@ -15,6 +15,8 @@ def main(settings: ShowSettings) -> None:
     with connect(settings) as cluster:
         committed = Committed(cluster, Names(settings.name))
     models, progress = committed.models, committed.progress.values()
+    if settings.level:
+        models.store.options = models.options.model_copy(update={"level": settings.level})
     keys = models.keys()
     if settings.key is not None:
         if settings.key not in keys:

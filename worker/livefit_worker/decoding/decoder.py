@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from livefit.errors import LivefitError, no_such_field
-from livefit.jit import Ints
 from livefit.terms.values import Faults, flattened, label, number
 from livefit_worker.batch import Batch
 from livefit_worker.decoding import connect
-from livefit_worker.decoding.cells import fill_from_table, flat_table, put, text_column
-from livefit_worker.decoding.extract import Cells, Wanted, extract
-from livefit_worker.decoding.registry import UNFRAMED, Registry, unframe
+from livefit_worker.decoding.cells import fill_from_table, flat_table, put
+from livefit_worker.decoding.quick import QuickReader
+from livefit_worker.decoding.registry import Registry
 from livefit_worker.decoding.schemas import Schema, Schemas
 from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields
-from livefit_worker.spans import NULL, Spans
+from livefit_worker.spans import Spans
 
 MAX_MESSAGE_BYTES = 16 << 20
 SAMPLE_SIZE = 100
@@ -33,43 +32,23 @@ class Decoder:
         self._texts = fields.texts
         self._about_events = list(filter(connect.is_about_the_event, self._fields))
         self._unwraps = not any(name.startswith(connect.WRAPPERS) for name in self._fields)
-        flags = [*connect.FLATTENED_FLAGS, *([] if self._unwraps else ["op", "payload.op"])]
-        flags = [flag for flag in flags if flag not in self._fields]
-        self._wanted = Wanted.of(self._fields + flags, self._as_text + [True] * len(flags))
-        self.schemas = Schemas(registry or Registry())
+        self._quick = QuickReader(self._fields, self._as_text, self._unwraps)
+        self.schemas = Schemas(registry or Registry(), self._unwraps)
         self._seen: Counter[str] = Counter()
 
     def decode(self, messages: Spans) -> Batch:
         if not self._seen:
             self._seen = self._count_fields(messages)
-        bodies, ids = unframe(messages)
-        schemas = self._schemas(ids)
-        shape = len(self._wanted.as_text), len(ids)
-        cells = Cells(np.full(shape, np.nan), np.empty(shape, int), np.empty(shape, int))
-        cells.lengths[self._wanted.as_text] = NULL
-        done = extract(*bodies.parts, self._wanted, cells)
-        done[self._maybe_wrapped(cells)] = False
-        for starts, lengths in zip(
-            cells.starts[len(self._fields) :], cells.lengths[len(self._fields) :], strict=True
-        ):
-            flagged = np.flatnonzero(lengths > 0)
-            done[flagged] &= ~np.isin(bodies.array[starts[flagged]], connect.REFUSED_INITIALS)
-        done &= messages.lengths <= MAX_MESSAGE_BYTES
+        bodies, ids = self.schemas.split(messages)
+        distinct = np.unique(ids).tolist() if (ids != ids[:1]).any() else ids[:1].tolist()
+        schemas = {id_: self.schemas[id_] for id_ in distinct}
+        is_json, faults = messages.lengths <= MAX_MESSAGE_BYTES, Faults()
         for id_, schema in schemas.items():
-            if not schema.is_plain_json:
-                done[ids == id_] = False
-        others = np.flatnonzero(~done)
-        cells.lengths[:, others], cells.numbers[:, others] = NULL, np.nan
-
-        faults: Faults = {}
-        columns: dict[str, Any] = {
-            field: text_column(field, Spans(bodies.data, cells.starts[j], cells.lengths[j]), faults)
-            if self._as_text[j]
-            else cells.numbers[j]
-            for j, field in enumerate(self._fields)
-        }
+            if schema.avro or not self._is_plain(schema):
+                is_json &= ids != id_
+        columns, done = self._quick.read(bodies, is_json, faults)
         for id_, schema in schemas.items():
-            if schema.avro and not schema.logical_types:
+            if schema.avro and self._is_plain(schema):
                 group = np.flatnonzero(ids == id_)
                 for run, table in schema.avro.tables(bodies.take(group).to_list()):
                     if set(connect.FLATTENED_FLAGS).isdisjoint(table.column_names):
@@ -77,12 +56,13 @@ class Decoder:
                             columns, group[run], flat_table(table), self._texts
                         )
         if len(others := np.flatnonzero(~done)):
+            parts = bodies.take(others).to_list(), messages.take(others).to_list()
             found = zip(
-                others.tolist(), messages.take(others).to_list(), ids[others].tolist(), strict=True
+                others.tolist(), map(schemas.__getitem__, ids[others].tolist()), *parts, strict=True
             )
-            rows = [self._read(m, schemas[id_], id_, index, faults) for index, m, id_ in found]
-            for field, cells_of_field in zip(self._fields, zip(*rows, strict=True), strict=True):
-                put(columns[field], others, list(cells_of_field))
+            rows = [self._read(faults, *message) for message in found]
+            for field, cells in zip(self._fields, zip(*rows, strict=True), strict=True):
+                put(columns[field], others, list(cells))
         return Batch(len(ids), columns, faults, lambda index: messages.item(index) or b"")
 
     def usual_fields(self, messages: Spans) -> list[str]:
@@ -96,29 +76,15 @@ class Decoder:
         absent = (field for field in self._needed if self._seen and field not in self._seen)
         return next((no_such_field(field, self._seen) for field in absent), None)
 
-    def _schemas(self, ids: Ints) -> dict[int, Schema]:
-        distinct = np.unique(ids).tolist() if (ids != ids[:1]).any() else ids[:1].tolist()
-        return {id_: self.schemas[id_] for id_ in distinct}
-
-    def _maybe_wrapped(self, cells: Cells) -> Ints:
-        """The messages in which the kernel found none of the fields."""
-        empty = np.arange(cells.numbers.shape[1])
-        for j, field in enumerate(self._fields):
-            if not connect.is_about_the_event(field):
-                is_text = self._as_text[j]
-                empty = empty[
-                    cells.lengths[j, empty] == NULL
-                    if is_text
-                    else np.isnan(cells.numbers[j, empty])
-                ]
-        return empty
+    def _is_plain(self, schema: Schema) -> bool:
+        return not schema.problem and schema.logical_types.keys().isdisjoint(self._fields)
 
     def _read(
-        self, message: bytes, schema: Schema, id_: int, index: int, faults: Faults
+        self, faults: Faults, index: int, schema: Schema, body: bytes, message: bytes
     ) -> list[Any]:
         """The cells of a message that is not plain, such as one with NaN, "NA" or a fault."""
         try:
-            found, logical_types = self._record(message, schema, id_)
+            found, logical_types = self._record(schema, body, message)
             for field in logical_types.keys() & self._fields:
                 found[field] = connect.plain_value(field, found.get(field), *logical_types[field])
             return [
@@ -130,12 +96,12 @@ class Decoder:
             return [None if as_text else math.nan for as_text in self._as_text]
 
     def _record(
-        self, message: bytes, schema: Schema, id_: int
+        self, schema: Schema, body: bytes, message: bytes
     ) -> tuple[dict[str, Any], connect.LogicalTypes]:
         if len(message) > MAX_MESSAGE_BYTES:
             raise LivefitError(f"the message is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
         try:
-            record, logical_types = schema.read(message, id_ != UNFRAMED), schema.logical_types
+            record, logical_types = schema.read(body, message), schema.logical_types
             if not isinstance(record, dict):
                 raise LivefitError("not an Avro record")
             payload, own_schema = connect.open_envelope(record)
@@ -163,7 +129,10 @@ class Decoder:
         return counts
 
     def _records(self, messages: Spans) -> Iterator[tuple[dict[str, Any], connect.LogicalTypes]]:
-        for message, id_ in zip(messages.to_list(), unframe(messages)[1].tolist(), strict=True):
+        bodies, ids = self.schemas.split(messages)
+        for body, message, id_ in zip(
+            bodies.to_list(), messages.to_list(), ids.tolist(), strict=True
+        ):
             schema = self.schemas[id_]
             with contextlib.suppress(LivefitError):
-                yield self._record(message, schema, id_)
+                yield self._record(schema, body, message)

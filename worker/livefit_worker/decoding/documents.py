@@ -27,24 +27,24 @@ _parse_json = json.JSONDecoder(
 ).decode
 
 
-def parse_object(body: bytes, header: bytes = b"") -> dict[str, Any]:
-    """`header` is the schema-registry header, if the message had one."""
-    if not (header or body.strip()):
+def parse_object(body: bytes, message: bytes) -> dict[str, Any]:
+    """`body` is the message, less any framing."""
+    if not message.strip():
         raise LivefitError("the message is empty")
     try:
         # Bytes that are not UTF-8 matter only in a field that is read.
         parsed = _parse_json(body.decode(errors="surrogateescape").removeprefix("\ufeff"))
     except ValueError:
-        raise LivefitError(_why_not_json(body, header)) from None
+        raise LivefitError(_why_not_json(body, message)) from None
     if not isinstance(parsed, dict):
         raise LivefitError("not a JSON object")
     return parsed
 
 
-def _why_not_json(body: bytes, header: bytes) -> str:
-    if body.startswith(b'{"'):
+def _why_not_json(body: bytes, message: bytes) -> str:
+    if body.startswith(b'{"') or message.startswith(b'{"'):
         return "not valid JSON"
-    if header and not header.startswith(b"\0{"):
+    if body != message and not message.startswith(b"\0{"):
         return _NEEDS_REGISTRY
-    formats = (name for mark, name in _LIKELY_FORMATS.items() if re.match(mark, header + body))
+    formats = (name for mark, name in _LIKELY_FORMATS.items() if re.match(mark, message))
     return next((f"not JSON: it looks like {name}" for name in formats), "not valid JSON")

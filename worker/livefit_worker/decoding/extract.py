@@ -3,6 +3,7 @@
 It never finds fault. Whatever it is not sure of, it leaves to the `json` module.
 """
 
+import json
 import math
 from typing import NamedTuple, Self
 
@@ -26,6 +27,7 @@ class Wanted(NamedTuple):
     parents: Ints
     fields: Ints  # the field that each node is, or UNWANTED for one that only holds others
     as_text: np.ndarray  # for each field; or else as a number
+    is_ascii: bool
 
     @classmethod
     def of(cls, fields: list[str], as_text: list[bool]) -> Self:
@@ -33,7 +35,8 @@ class Wanted(NamedTuple):
         nodes: dict[tuple[int, str], int] = {}
         field_of_node: dict[int, int] = {}
         for index, field in enumerate(fields):
-            for path in ([field], field.split(".")):
+            spellings = json.dumps(field, ensure_ascii=False)[1:-1], json.dumps(field)[1:-1]
+            for path in (path for name in spellings for path in ([name], name.split("."))):
                 node = ROOT
                 for name in path:
                     node = nodes.setdefault((node, name), len(nodes))
@@ -45,11 +48,15 @@ class Wanted(NamedTuple):
             np.array([parent for parent, _ in nodes], np.int64),
             np.array([field_of_node.get(node, UNWANTED) for node in range(len(nodes))], np.int64),
             np.array(as_text, bool),
+            "".join(fields).isascii(),
         )
 
 
 class Cells(NamedTuple):
-    """Each of shape (fields, messages). A text cell is a span of the messages' bytes."""
+    """Each of shape (fields, messages).
+
+    A text cell is a span of the messages' bytes, and its number says whether it holds escapes.
+    """
 
     numbers: Floats
     starts: Ints
@@ -105,10 +112,13 @@ def _read_message(data: Bytes, at: int, end: int, wanted: Wanted, cells: Cells, 
             if peek(data, at, end) != QUOTE:
                 return False
             after, escaped = tokens.read_string(data, at, end)
-            if after == FAILED or escaped:
+            if after == FAILED:
                 return False
             if depth == parent_depth:
                 node = _find(data, at + 1, after - 1, wanted, parent, likely)
+                could_be_wanted = escaped == tokens.ANY_ESCAPE or not wanted.is_ascii
+                if node == UNWANTED and escaped and could_be_wanted:
+                    return False
                 likely = likely if node == UNWANTED else node + 1
             at = skip_space(data, after, end)
             if peek(data, at, end) != COLON:
@@ -134,10 +144,9 @@ def _read_value(
     data: Bytes, at: int, end: int, field: int, wanted: Wanted, cells: Cells, i: int
 ) -> int:
     """Read a string, number, boolean or null, and keep it if it is wanted."""
-    byte, number, sure, quotes = peek(data, at, end), math.nan, True, 0
+    byte, number, sure, quotes, escaped = peek(data, at, end), math.nan, True, 0, 0
     if byte == QUOTE:
         (after, escaped), quotes = tokens.read_string(data, at, end), 1
-        sure = not escaped
     elif byte == tokens.NULL[0]:
         after = tokens.read_word(data, at, end, tokens.NULL)
     elif byte == tokens.TRUE[0]:
@@ -153,7 +162,8 @@ def _read_value(
     if wanted.as_text[field]:
         cells.starts[field, i] = at + quotes
         cells.lengths[field, i] = spans.NULL if is_null else after - at - 2 * quotes
-        return after if sure else FAILED
+        cells.numbers[field, i] = escaped > 0
+        return after
     if quotes:
         stop, number = tokens.read_number(data, at + 1, after - 1, tokens.POINT)
         sure = stop == after - 1

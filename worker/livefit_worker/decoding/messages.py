@@ -11,7 +11,8 @@ from livefit.terms.values import Faults, label
 from livefit_worker.batch import Batch
 from livefit_worker.decoding.cells import text_column
 from livefit_worker.decoding.decoder import Decoder
-from livefit_worker.decoding.registry import UNFRAMED, Registry, unframe
+from livefit_worker.decoding.framing import HEADER_SIZE, UNFRAMED, unframe
+from livefit_worker.decoding.registry import Registry
 from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields
 from livefit_worker.records import Records
 from livefit_worker.spans import NULL, Spans
@@ -61,7 +62,7 @@ class RecordDecoder(Decoder):
         return text_column(MESSAGE_KEY, Spans.of(items), faults)
 
     def _avro_key(self, key: bytes, id_: int) -> bytes:
-        value = self.schemas[id_].read(key, is_framed=True)
+        value = self.schemas[id_].read(key[HEADER_SIZE:], key)
         if isinstance(value, dict) and len(value) == 1:
             [value] = value.values()
         if isinstance(value, dict | list):

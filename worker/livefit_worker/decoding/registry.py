@@ -1,4 +1,4 @@
-"""Asking a Confluent-compatible schema registry, and the header by which messages name schemas."""
+"""Asking a Confluent-compatible schema registry."""
 
 import base64
 import http.client
@@ -9,14 +9,9 @@ import urllib.request
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
-
 from livefit.errors import LivefitError
-from livefit.jit import Ints
 from livefit_worker.settings.cluster import RegistrySettings
-from livefit_worker.spans import Spans
 
-HEADER_SIZE, UNFRAMED = 5, -1
 TIMEOUT_S = 2
 UNKNOWN_FOR_S = 10
 """How long an id that the registry did not know is not asked for again."""
@@ -30,17 +25,6 @@ Description = dict[str, Any]
 
 class RegistryDownError(LivefitError):
     """No message is to blame, so ask again."""
-
-
-def unframe(messages: Spans) -> tuple[Spans, Ints]:
-    """Messages without their headers, and each one's schema id or UNFRAMED."""
-    data, ids = messages.array, np.full(len(messages.starts), UNFRAMED)
-    framed = np.flatnonzero(messages.lengths >= HEADER_SIZE)
-    if not len(framed := framed[data[messages.starts[framed]] == 0]):
-        return messages, ids
-    ids[framed] = data[messages.starts[framed, None] + np.arange(1, HEADER_SIZE)].view(">u4")[:, 0]
-    skipped = HEADER_SIZE * (ids != UNFRAMED)
-    return Spans(messages.data, messages.starts + skipped, messages.lengths - skipped), ids
 
 
 class Registry:

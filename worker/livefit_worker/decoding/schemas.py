@@ -1,55 +1,66 @@
-"""How to read the messages of one registered schema."""
+"""How to read the messages of one schema."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from livefit.errors import Circumstance, LivefitError
+from livefit.jit import Ints
 from livefit_worker.decoding import connect
 from livefit_worker.decoding.documents import parse_object
-from livefit_worker.decoding.registry import HEADER_SIZE, UNFRAMED, Description, Registry
+from livefit_worker.decoding.framing import UNFRAMED, Envelopes, unframe
+from livefit_worker.decoding.registry import Description, Registry
 from livefit_worker.extras import needing
+from livefit_worker.spans import Spans
 
 if TYPE_CHECKING:
     from livefit_worker.decoding.avro import AvroReader
 
 
 class Schema:
-    """Without a description, it reads JSON."""
+    """Of JSON, unless it has `avro`. With a `problem`, its messages are rejects."""
 
-    def __init__(self, description: Description | None = None, problem: str = "") -> None:
-        self.avro: AvroReader | None = None
-        self.logical_types: connect.LogicalTypes = {}
-        self._problem = problem
-        if description is None:
-            return
-        if description["type"] not in ("AVRO", "JSON"):
-            self._problem = f"its schema is {description['type']}: send JSON or Avro"
-            return
-        self.logical_types = connect.logical_types(json.loads(description["texts"][-1]))
-        if description["type"] == "AVRO":
-            with needing("avro", "Avro"):
-                from livefit_worker.decoding import avro
-            self.avro = avro.AvroReader(description["texts"])
+    def __init__(
+        self, document: Any = None, avro: "AvroReader | None" = None, problem: str = ""
+    ) -> None:
+        self.avro, self.problem, self.logical_types = avro, problem, connect.LogicalTypes()
+        try:
+            self.logical_types = connect.logical_types(document)
+        except (LivefitError, RecursionError):
+            self.problem = "its schema is malformed"
 
-    @property
-    def is_plain_json(self) -> bool:
-        return not (self.avro or self.logical_types or self._problem)
+    @classmethod
+    def registered(cls, description: Description) -> Self:
+        kind, texts = description["type"], description["texts"]
+        if kind == "JSON":
+            return cls(json.loads(texts[-1]))
+        if kind != "AVRO":
+            return cls(problem=f"its schema is {kind}: send JSON or Avro")
+        with needing("avro", "Avro"):
+            from livefit_worker.decoding import avro
+        return cls(json.loads(texts[-1]), avro.AvroReader(texts))
 
-    def read(self, message: bytes, is_framed: bool) -> Any:
-        if self._problem:
-            raise LivefitError(self._problem)
-        header, body = message[: HEADER_SIZE * is_framed], message[HEADER_SIZE * is_framed :]
-        return self.avro.read(body) if self.avro else parse_object(body, header)
+    def read(self, body: bytes, message: bytes) -> Any:
+        if self.problem:
+            raise LivefitError(self.problem)
+        return self.avro.read(body) if self.avro else parse_object(body, message)
 
 
 class Schemas:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, opens_envelopes: bool) -> None:
         self._registry, self._by_id = registry, {UNFRAMED: Schema()}
+        self._envelopes, self._opens_envelopes = Envelopes(), opens_envelopes
+
+    def split(self, messages: Spans) -> tuple[Spans, Ints]:
+        """The messages' bodies, and the ids of their schemas."""
+        bodies, ids = unframe(messages)
+        return self._envelopes.open(bodies, ids) if self._opens_envelopes else bodies, ids
 
     def __getitem__(self, id_: int) -> Schema:
         if id_ not in self._by_id:
-            if description := self._registry.describe(id_):
-                self._by_id[id_] = Schema(description)
+            if id_ < UNFRAMED:
+                self._by_id[id_] = Schema(self._envelopes.schemas[id_])
+            elif description := self._registry.describe(id_):
+                self._by_id[id_] = Schema.registered(description)
             elif self._registry.url:
                 return Schema(problem=Circumstance("the registry does not know its schema id"))
         return self._by_id.get(id_, self._by_id[UNFRAMED])

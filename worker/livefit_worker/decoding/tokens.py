@@ -9,6 +9,7 @@ from livefit.algebra import double_double as dd
 from livefit.jit import Bytes, inner_kernel, unsigned
 
 FAILED = -1
+ANY_ESCAPE, BEYOND_ASCII = 1, 2
 QUOTE, BACKSLASH, SPACE = b'"\\ '
 ZERO, MINUS, PLUS, POINT, LOWER_E, LOWER_U = b"0-+.eu"
 _LOWER_CASE = 0x20
@@ -49,9 +50,9 @@ def read_word(data: Bytes, at: int, end: int, word: Bytes) -> int:
 
 
 @inner_kernel
-def read_string(data: Bytes, at: int, end: int) -> tuple[int, bool]:
-    """From its opening quote. Also says whether it holds an escape."""
-    escaped = False
+def read_string(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """From its opening quote. Also gives the widest kind of escape in it, or 0."""
+    escaped = 0
     while True:
         at += 1
         byte = peek(data, at, end)
@@ -60,11 +61,14 @@ def read_string(data: Bytes, at: int, end: int) -> tuple[int, bool]:
         if byte < SPACE:
             return FAILED, escaped
         if byte == BACKSLASH:
-            at, escaped = at + 1, True
+            at, escaped = at + 1, max(escaped, ANY_ESCAPE)
             if peek(data, at, end) == LOWER_U:
                 for i in range(1, 5):
                     if not _HEX_DIGITS[peek(data, at + i, end)]:
                         return FAILED, escaped
+                is_low = peek(data, at + 1, end) == peek(data, at + 2, end) == ZERO
+                if not is_low or peek(data, at + 3, end) >= ZERO + 8:
+                    escaped = BEYOND_ASCII
             elif not _ESCAPES[peek(data, at, end)]:
                 return FAILED, escaped
 

@@ -14,8 +14,8 @@ from livefit.errors import LivefitError
 from livefit.jit import Bytes
 from livefit.reports.tables import counted
 from livefit_worker.batch import Batch
+from livefit_worker.encoding import texts_as_json
 from livefit_worker.fields import Fields
-from livefit_worker.files.as_json import texts_as_json
 from livefit_worker.files.blocks import blocks
 from livefit_worker.files.header import find_header, match_columns, respelt
 from livefit_worker.files.rows import Rows, find_rows

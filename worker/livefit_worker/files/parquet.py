@@ -16,8 +16,8 @@ from pyarrow import parquet
 from livefit.errors import LivefitError
 from livefit_worker.batch import Batch
 from livefit_worker.decoding.cells import flat_table
+from livefit_worker.encoding import rows_as_json
 from livefit_worker.fields import Fields
-from livefit_worker.files.as_json import rows_as_json
 from livefit_worker.files.header import match_columns, respelt
 from livefit_worker.spans import Spans
 

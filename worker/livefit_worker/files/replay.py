@@ -45,6 +45,7 @@ class Replay:
     def step(self, rows: Batch | None, labels: Batch | None = None) -> Outcome:
         if self._inputs.is_joined or rows is None:
             outcome = self._pipeline.step_joined(rows, labels)
+            self._pipeline.join(0).journal.forget_changes()
         elif self._has_partitions:
             outcome = self._pipeline.step_partitions(rows)
         else:

@@ -13,7 +13,7 @@ from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
-from kafka.net.transport import KafkaTCPTransport
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.protocol import parser
 
@@ -37,15 +37,26 @@ class _Frame(io.BytesIO):
 
 
 def _receive_more_at_once(transport: Any) -> tuple[bytes, Exception | None]:
-    """The original reads 4,096 bytes at a time. It still deals with TLS, and with every error."""
+    """The original reads 4,096 bytes at a time. It still deals with every error."""
     with contextlib.suppress(OSError):
         if data := transport._sock.recv(RECEIVE_BYTES):
             return data, None
     return _receive(transport)
 
 
+def _receive_last_words(transport: Any) -> tuple[bytes, Exception | None]:
+    """The original drops what came just before a disconnection, such as why a login failed."""
+    data, error = _receive_securely(transport)
+    return data, None if data else error
+
+
 _receive: Callable[[Any], tuple[bytes, Exception | None]] = KafkaTCPTransport._sock_recv
-KafkaTCPTransport._sock_recv, parser.KafkaBytes = _receive_more_at_once, _Frame
+_receive_securely: Callable[[Any], tuple[bytes, Exception | None]] = KafkaSSLTransport._sock_recv
+KafkaTCPTransport._sock_recv, KafkaSSLTransport._sock_recv = (
+    _receive_more_at_once,
+    _receive_last_words,
+)
+parser.KafkaBytes = _Frame
 
 
 def batch_consumer(**config: Any) -> KafkaConsumer:

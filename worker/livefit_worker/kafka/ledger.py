@@ -5,6 +5,7 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from livefit.joining.join import Settled
@@ -36,7 +37,10 @@ class Ledger:
     ) -> None:
         model, self._definition = definition.model, definition
         self._pipeline, self._registry, self._outbox = pipeline, registry, outbox
-        self._decoders = [RecordDecoder(model.fields, registry)]
+        late = model.label_fields.names if definition.labels_topic else ()
+        self._decoders = [
+            RecordDecoder(replace(model.fields, optional=set(late) - {model.id}), registry)
+        ]
         if definition.labels_topic:
             self._decoders.append(RecordDecoder(model.label_fields, registry))
         self._models = pipeline.models

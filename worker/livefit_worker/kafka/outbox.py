@@ -11,7 +11,7 @@ from livefit.learning.saving import Changes
 from livefit.learning.store import Key
 from livefit_worker.background import MAX_QUEUED_TASKS, Background
 from livefit_worker.decoding.messages import MAX_MESSAGE_KEY_BYTES
-from livefit_worker.files.as_json import rows_as_json
+from livefit_worker.encoding import rows_as_json
 from livefit_worker.kafka import state
 from livefit_worker.kafka.cluster import Cluster
 from livefit_worker.kafka.pack import MAX_OVERHEAD

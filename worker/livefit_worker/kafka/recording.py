@@ -11,7 +11,8 @@ from kafka import TopicPartition
 
 from livefit.errors import LivefitError
 from livefit.joining.order import steady
-from livefit_worker.decoding.registry import UNFRAMED, Registry, unframe
+from livefit_worker.decoding.framing import UNFRAMED, unframe
+from livefit_worker.decoding.registry import Registry
 from livefit_worker.files.recording import About, as_table, recorder
 from livefit_worker.kafka.cluster import LATEST, Cluster
 from livefit_worker.kafka.reading import Reader

@@ -28,7 +28,8 @@ TIMEOUT_S = 60
 
 def send(cluster: Cluster, settings: SendSettings) -> int:
     """Returns how many messages it sent."""
-    names = list(dict.fromkeys(filter(None, [settings.key, settings.time])))
+    time = settings.time if (settings.speed or "").endswith("x") else None
+    names = list(dict.fromkeys(filter(None, [settings.key, time])))
     fields = Fields(names, texts=names)
     with open_source(settings.file, settings, fields) as source:
         pieces = (
@@ -79,7 +80,7 @@ def _made(source: Source, fields: Fields, settings: SendSettings) -> Iterator[Re
                 raise LivefitError(problem)
             if settings.key:
                 keys = Spans.of_arrow(columns[settings.key].to_arrow())
-            if settings.time:
+            if settings.time and settings.time in columns:
                 stamps = 1000 * times.seconds(settings.time, columns[settings.time], {})
         yield Records(nothing, stamps, keys, values, headers, {}, 0)
 

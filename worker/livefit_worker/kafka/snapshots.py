@@ -7,6 +7,7 @@ as long as reading those records again would give just the same.
 import time
 from dataclasses import dataclass, field
 
+INPUT_SHARE = 0.5
 SPARE_BYTES_PER_S = 1 << 20
 MAX_AGE_S = 30
 IDLE_S = 1
@@ -32,7 +33,9 @@ class Arrears:
     def is_due(self, shards: int, shard_bytes: int) -> bool:
         now = time.monotonic()
         age_s, most_bytes = now - self._since, min(self.records, shards) * shard_bytes
-        is_cheap = most_bytes <= max(self.input_bytes, SPARE_BYTES_PER_S * max(age_s, 0.05))
+        is_cheap = most_bytes <= max(
+            INPUT_SHARE * self.input_bytes, SPARE_BYTES_PER_S * max(age_s, 0.05)
+        )
         return (
             is_cheap or not self.is_repeatable or age_s > MAX_AGE_S or now - self._latest > IDLE_S
         )

@@ -101,8 +101,11 @@ def describe_outputs(
 ) -> dict[str, Output]:
     outputs = {name: describe_output(cluster, name) for name in topics}
     state = outputs[names.state]
-    if state.config["cleanup.policy"] != "compact":
-        raise LivefitError(f"{names.state} would lose models: set its cleanup.policy to compact")
+    if state.config["cleanup.policy"] != "compact" or state.config["min.compaction.lag.ms"] == "0":
+        raise LivefitError(
+            f"{names.state} would lose models: set its cleanup.policy to compact, "
+            "and its min.compaction.lag.ms to 60000"
+        )
     return outputs | {names.state: replace(state, partitions=state.partitions[:state_partitions])}
 
 

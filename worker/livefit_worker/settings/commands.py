@@ -130,6 +130,8 @@ class ShowSettings(ReportSettings, PipelineSettings):
 
     key: str | None = None
     """show only the model of this key"""
+    level: float | None = Field(None, ge=0.5, le=0.9999)
+    """the coverage of confidence intervals (default: that of the pipeline's first run)"""
 
 
 class DashboardSettings(WebSettings, PipelineSettings):

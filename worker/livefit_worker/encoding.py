@@ -1,4 +1,4 @@
-"""A table's rows as JSON objects, for `livefit send`."""
+"""A table's rows as JSON objects."""
 
 import io
 import json

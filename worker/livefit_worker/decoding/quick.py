@@ -1,0 +1,97 @@
+"""The quick way through JSON: the kernel, for plain messages and for Debezium's new rows."""
+
+import json
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from livefit.errors import LivefitError
+from livefit.jit import Ints
+from livefit.terms.values import Faults, label
+from livefit_worker.decoding import connect
+from livefit_worker.decoding.cells import text_column
+from livefit_worker.decoding.extract import Cells, Wanted, extract
+from livefit_worker.spans import NULL, Spans
+
+
+class QuickReader:
+    def __init__(self, fields: list[str], as_text: list[bool], unwraps: bool) -> None:
+        self._fields, self._as_text = fields, as_text
+        flags = [*connect.FLATTENED_FLAGS, *([] if unwraps else ["op", "payload.op"])]
+        flags = [flag for flag in flags if flag not in fields]
+        self._plain = Wanted.of(fields + flags, as_text + [True] * len(flags))
+        in_event = [
+            name if connect.is_about_the_event(name) else f"after.{name}" for name in fields
+        ]
+        is_possible = unwraps and "op" not in fields
+        self._events = Wanted.of([*in_event, "op"], [*as_text, True]) if is_possible else None
+
+    def read(
+        self, bodies: Spans, is_json: np.ndarray, faults: Faults
+    ) -> tuple[dict[str, Any], np.ndarray]:
+        """The columns, and which messages they have. The others' cells are missing."""
+        count, (cells, done) = len(self._fields), _extract(bodies, self._plain)
+        done &= is_json
+        for flag in range(count, len(cells.starts)):
+            done &= ~_begins_with(bodies, cells, flag, connect.REFUSED_INITIALS)
+        empty = self._without_fields(cells, np.flatnonzero(done))
+        done[empty] = False
+        if self._events and len(empty):
+            rows, is_row = _extract(events := bodies.take(empty), self._events)
+            is_row &= _begins_with(events, rows, count, list(b"cr")) & (rows.lengths[count] == 1)
+            is_row[self._without_fields(rows, np.flatnonzero(is_row))] = False
+            done[empty] = is_row
+            for ours, theirs in zip(cells, rows, strict=True):
+                ours[:count, empty] = theirs[:count]
+        others = np.flatnonzero(~done)
+        cells.lengths[:, others], cells.numbers[:, others] = NULL, np.nan
+        columns: dict[str, Any] = dict(zip(self._fields, cells.numbers, strict=False))
+        for j, field in enumerate(self._fields):
+            if self._as_text[j]:
+                spans = Spans(bodies.data, cells.starts[j], cells.lengths[j])
+                escaped = np.flatnonzero(cells.numbers[j] == 1)
+                columns[field] = _unescaped(
+                    field, text_column(field, spans, faults), escaped, faults
+                )
+        return columns, done
+
+    def _without_fields(self, cells: Cells, indexes: Ints) -> Ints:
+        """Those of these messages in which the kernel found none, as happens in an envelope."""
+        for j, field in enumerate(self._fields):
+            if len(indexes) and not connect.is_about_the_event(field):
+                is_absent = (
+                    cells.lengths[j] == NULL if self._as_text[j] else np.isnan(cells.numbers[j])
+                )
+                indexes = indexes[is_absent[indexes]] if is_absent.any() else indexes[:0]
+        return indexes
+
+
+def _extract(bodies: Spans, wanted: Wanted) -> tuple[Cells, np.ndarray]:
+    shape = len(wanted.as_text), len(bodies.starts)
+    cells = Cells(np.full(shape, np.nan), np.empty(shape, int), np.empty(shape, int))
+    cells.lengths[wanted.as_text] = NULL
+    return cells, extract(*bodies.parts, wanted, cells)
+
+
+def _begins_with(bodies: Spans, cells: Cells, field: int, initials: list[int]) -> np.ndarray:
+    found: np.ndarray = cells.lengths[field] > 0
+    if found.any():
+        is_escaped = cells.numbers[field, found] == 1
+        found[found] = np.isin(bodies.array[cells.starts[field, found]], initials) | is_escaped
+    return found
+
+
+def _unescaped(field: str, texts: pl.Series, indexes: Ints, faults: Faults) -> pl.Series:
+    if not len(indexes):
+        return texts
+    written, meant = texts[indexes], {}
+    for text in written.drop_nulls().unique().to_list():
+        try:
+            meant[text] = label(field, json.loads(f'"{text}"'))
+        except LivefitError as error:
+            for index in indexes[(written == text).fill_null(False).to_numpy()].tolist():
+                faults.setdefault(index, str(error))
+    return texts.scatter(
+        indexes, written.replace_strict(meant, default=None, return_dtype=pl.String)
+    )
