@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
+from livefit import stepping
 from livefit.models import Models
 from livefit.options import Options
 from livefit.reports.predictions import ALARM
@@ -25,7 +26,9 @@ def alarms(noise: np.ndarray, **options: object) -> np.ndarray:
     x = np.random.default_rng(1).normal(size=noise.size)
     names = [name for name in map(str, range(keys)) for _ in range(rows)]
     models = Models(Options(formula="y ~ x", **options))
-    step = models.step({"x": x, "y": 1 + 2 * x + noise.ravel()}, noise.size, {}, pl.Series(names))
+    step = stepping.step(
+        models, {"x": x, "y": 1 + 2 * x + noise.ravel()}, noise.size, {}, pl.Series(names)
+    )
     return step.results[ALARM].reshape(noise.shape) != 0
 
 

@@ -5,6 +5,7 @@ import time
 import polars as pl
 
 from benchmarks.harness import SHARED_DATA
+from livefit import stepping
 from livefit.models import Models
 from livefit.options import Options
 
@@ -27,7 +28,7 @@ def main() -> None:
             models = Models(
                 Options(formula=formula, **extra).resolved(frame.columns), time.perf_counter
             )
-            models.step(frame.to_dict(), len(frame), {})
+            stepping.step(models, frame.to_dict(), len(frame), {})
             for learner, scores in models.overall_scores().items():
                 errors = f"{scores.lifetime.mae:.4g} | {scores.lifetime.rmse:.4g}"
                 cost = 1e6 * models.seconds[learner] / len(frame)

@@ -1,20 +1,18 @@
-"""Many models of one formula: the step from a batch of fields to predictions."""
+"""Many models of one formula, and their learners."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
-from livefit.errors import Circumstance, LivefitError
+from livefit.errors import LivefitError
 from livefit.jit import Floats, Ints
 from livefit.learners.exact import ExactLearner
 from livefit.learners.protocol import Learner
 from livefit.learning import saving
 from livefit.learning.routing import Router
-from livefit.learning.store import UNPLACED, Key, Store
+from livefit.learning.store import Key, Store
 from livefit.options import Options
 from livefit.reports import comparing, inference, predictions
 from livefit.reports.documents import Fit, Scores
@@ -26,28 +24,6 @@ from livefit.terms.values import Faults, flattened
 
 if TYPE_CHECKING:
     from livefit.learners.rivals import RiverLearner
-
-
-class Alarm(NamedTuple):
-    key: Key
-    drift: float  # the direction in which the actual values run, or 0
-    wild: bool  # whether an earlier row's time turned out wild
-
-
-class Step(NamedTuple):
-    """Every row of a batch is either accepted, with one result, or a fault."""
-
-    accepted: Ints
-    results: Floats  # see livefit.reports.predictions
-    faults: Faults
-    learnt: int
-    alarms: list[Alarm]
-    is_repeatable: bool
-    """Whether these rows and their partition's own shards decided it all."""
-
-
-Published = Callable[[Ints, Floats], Floats]
-"""Given some rows and their results, the results that were first published for those rows."""
 
 
 class Models:
@@ -64,7 +40,7 @@ class Models:
         self.store = Store(options, self.design.layout)
         self.router = Router(options, self.design.inputs, self.store)
         self._lags = lags.lag_table(self.design.inputs.sources)
-        self._has_lags = bool(len(self._lags))
+        self.has_lags = bool(len(self._lags))
         self._rivals: list[RiverLearner] = []
         if options.rivals:
             from livefit.learners import rivals  # importing river takes most of a second
@@ -82,75 +58,6 @@ class Models:
     def takes_plain_rows(self) -> bool:
         return self.design.inputs.are_plain and not (self._rivals or self.design.formula.has_dot)
 
-    def step(
-        self,
-        columns: Mapping[str, Any],
-        count: int,
-        faults: Faults,
-        keys: pl.Series | None = None,
-        partition: int = 0,
-    ) -> Step:
-        """Predict each row that is not among the `faults`, then learn it."""
-        faults = dict(faults)
-        values, texts = self.design.inputs.read(columns, count, faults)
-        return self.learn(values, texts, faults, keys, partition)
-
-    def fix_terms(
-        self, columns: Mapping[str, Any], faults: Faults, keys: pl.Series, partition: int
-    ) -> tuple[Floats, list[str]]:
-        """The values and texts of rows that will be learnt later. This adds to the faults."""
-        values, texts = self.design.inputs.read(columns, len(keys), faults, awaits_label=True)
-        rows = np.delete(np.arange(len(keys)), list(faults))
-        fixed, refused = np.ascontiguousarray(values[:, rows]), Faults()
-        if self._has_lags:
-            slots, refused = self.router.slots(fixed, keys[rows], partition, np.nan)
-            self._shift_lags(fixed, slots)
-            values[:, rows] = fixed
-        found = self.design.rows(fixed, texts, learn=False)[1] | refused
-        faults |= {int(rows[row]): reason for row, reason in found.items()}
-        return values, texts
-
-    def learn(
-        self,
-        values: Floats,
-        texts: list[str],
-        faults: Faults,
-        keys: pl.Series | None,
-        partition: int,
-        published: Published | None = None,
-    ) -> Step:
-        """The step, from values on. With `published`, they are those of `fix_terms`."""
-        store, count, done = self.store, values.shape[1], 0
-        rows, results = np.arange(count), self.new_results(count)
-        if faults:
-            rows = np.delete(rows, list(faults))
-            values, keys = values[:, rows], None if keys is None else keys[rows]
-        layout, unplaced, is_alone = store.layout, len(store.slots[UNPLACED]), True
-        alarms = []
-        for start, end, tick in self.router.chunks(values, partition):
-            chunk, places = np.ascontiguousarray(values[:, start:end]), rows[start:end]
-            slots, refused = self.router.slots(
-                chunk, None if keys is None else keys[start:end], partition, tick
-            )
-            z, bad = self.expand(chunk, texts, slots, refused, has_lags=not published)
-            if bad:
-                faults |= {int(places[row]): reason for row, reason in bad.items()}
-                kept = np.delete(np.arange(len(z)), list(bad))
-                z, slots, places = z[kept], slots[kept], places[kept]
-            found = self.predict_learn(z, slots, published=published and partial(published, places))
-            results[:, done : (done := done + len(z))] = found
-            alarms += self._alarms(slots, found)
-            is_alone = is_alone and store.are_alone(slots)
-        is_alone &= layout is store.layout and unplaced == len(store.slots[UNPLACED])
-        return Step(
-            np.delete(np.arange(count), list(faults)) if faults else rows,
-            results[:, :done],
-            dict(sorted(faults.items())),
-            int(results[predictions.LEARNT, :done].sum()),
-            alarms,
-            is_alone and not any(isinstance(why, Circumstance) for why in faults.values()),
-        )
-
     def expand(
         self,
         values: Floats,
@@ -158,11 +65,11 @@ class Models:
         slots: Ints,
         refused: Faults,
         learn: bool = True,
-        has_lags: bool = True,
+        shifts: bool = True,
     ) -> tuple[Floats, Faults]:
-        """From values (`Inputs.read`) to rows. This moves the slots' lag histories on."""
-        if self._has_lags and has_lags:
-            self._shift_lags(values, slots)
+        """From values (`Inputs.read`) to rows. If it `shifts`, lag histories move on."""
+        if self.has_lags and shifts:
+            self.shift_lags(values, slots)
         if refused:
             values[:, list(refused)] = np.nan
         z, faults = self.design.rows(values, texts, learn)
@@ -189,14 +96,9 @@ class Models:
             predictions.publish_other(results, self._publisher_row, self.options.min_rows)
         return results
 
-    def _shift_lags(self, values: Floats, slots: Ints) -> None:
+    def shift_lags(self, values: Floats, slots: Ints) -> None:
         lags.shift(values, self._lags, slots, self.store.shards.histories)
         self.store.shards.desks["changed"][slots] = True
-
-    def _alarms(self, slots: Ints, results: Floats) -> list[Alarm]:
-        drifts, wilds = results[predictions.ALARM], results[predictions.WILD]
-        rows = np.flatnonzero((drifts != 0) | (wilds != 0)).tolist()
-        return [Alarm(self.store.keys[slots[row]], drifts[row], wilds[row] != 0) for row in rows]
 
     def new_results(self, count: int) -> Floats:
         return np.empty((predictions.SIZE + len(self.learners) - 1, count))

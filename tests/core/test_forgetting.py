@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from statsmodels.regression.rolling import RollingOLS
 
-from livefit import LivefitError, Regression
+from livefit import LivefitError, Regression, stepping
 from livefit.models import Models
 from livefit.options import Options
 from tests.support.answers import D, exact_fit
@@ -139,7 +139,9 @@ def test_intervals_cover_as_they_claim(options):
     x, noise = np.random.default_rng(0).normal(size=(2, keys * rows))
     models = Models(Options(formula="y ~ x", **options))
     names = [str(key) for key in range(keys)]
-    models.step({"x": x, "y": 1 + 2 * x + noise}, keys * rows, {}, pl.Series(names * rows))
+    stepping.step(
+        models, {"x": x, "y": 1 + 2 * x + noise}, keys * rows, {}, pl.Series(names * rows)
+    )
     fits = models.fits(names)
     assert np.mean([fit.scores.recent.coverage for fit in fits]) == approx(0.95, abs=0.007)
     assert np.mean([fit.terms[1].lower < 2 < fit.terms[1].upper for fit in fits]) == approx(
@@ -234,6 +236,6 @@ def test_forgetting_by_time_across_partitions(half_life, window):
     models = Models(Options(formula="y ~ x + C(k)", time="t", half_life=half_life, window=window))
     for partition in (2, 0, 1):
         part = frame[partition::3]
-        models.step(part, len(part), {}, partition=partition)
+        stepping.step(models, part, len(part), {}, partition=partition)
     expected = batch_coefficients(frame, half_life, window, None, 0)
     assert models.fits([None])[0].coefficients == approx(expected, rel=1e-12)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from livefit import stepping
 from livefit.learning import saving
 from livefit.learning.saving import HEAD
 from livefit.models import Models
@@ -19,7 +20,7 @@ def changes_of(models):
 
 def step(models, keys, partition=0, **columns):
     frame = {"x": np.arange(len(keys)), "y": np.ones(len(keys))} | columns
-    return models.step(frame, len(keys), {}, pl.Series(list(keys)), partition)
+    return stepping.step(models, frame, len(keys), {}, pl.Series(list(keys)), partition)
 
 
 def test_past_the_cap_new_keys_are_rejected_and_old_ones_stay():
@@ -70,14 +71,16 @@ def test_restoring_from_changes_alone_changes_no_bit(options, seed):
     t = np.arange(rows) + random.uniform(-9, 9, rows) + 900 * (np.arange(rows) > 1000)
     frame = pl.DataFrame({"x": x, "y": y, "t": t, "k": random.geometric(0.7, rows)})
     options = Options(formula="y ~ lag(x) + C(k)", time="t", **options)
-    expected = Models(options).step(frame, rows, {}, pl.Series(keys))
+    expected = stepping.step(Models(options), frame, rows, {}, pl.Series(keys))
 
     models, topic, results = Models(options), {}, []
     for start, end in itertools.pairwise(
         [0, *sorted(random.integers(rows, size=60).tolist()), rows]
     ):
         results.append(
-            models.step(frame[start:end], end - start, {}, pl.Series(keys[start:end])).results
+            stepping.step(
+                models, frame[start:end], end - start, {}, pl.Series(keys[start:end])
+            ).results
         )
         topic = {place: data for place, data in (topic | changes_of(models)).items() if data}
         if random.random() < 0.3:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from livefit import Regression
+from livefit import Regression, stepping
 from livefit.models import Models
 from livefit.options import Options
 from livefit.reports.predictions import Prediction
@@ -77,7 +77,9 @@ def test_keyed_models_on_many_partitions_equal_separate_models(formula, seed):
     for piece in random_pieces(random, frame):
         keys, partition = piece["key"].to_list(), int(random.integers(3))
         results.append(
-            models.step(piece, len(piece), {}, keys and pl.Series(keys), partition).results
+            stepping.step(
+                models, piece, len(piece), {}, keys and pl.Series(keys), partition
+            ).results
         )
     predictions = np.hstack(results)[0]
 

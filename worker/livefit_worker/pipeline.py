@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from livefit import stepping
 from livefit.jit import Floats, Ints
 from livefit.joining.join import Arrivals, Join, Settled
-from livefit.models import Alarm, Models, Step
+from livefit.models import Models
 from livefit.reports import predictions
 from livefit.reports.tables import printable
+from livefit.stepping import Alarm, Step
 from livefit.terms.values import Faults, labels
 from livefit_worker.batch import Batch
 from livefit_worker.fields import Fields
@@ -57,7 +59,7 @@ class Pipeline:
         faults = dict(rows.faults)
         names = self._names(rows, faults, [self._model.key])
         keys = None if self._model.key is None else names[0]
-        step = self.models.step(rows.columns, rows.count, faults, keys, partition)
+        step = stepping.step(self.models, rows.columns, rows.count, faults, keys, partition)
         return self._outcome(step, rows, names)
 
     def step_partitions(self, rows: Batch) -> Outcome:

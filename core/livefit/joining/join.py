@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from livefit import stepping
 from livefit.jit import Floats, Ints
 from livefit.joining import matching
 from livefit.joining.halves import Halves
@@ -16,7 +17,8 @@ from livefit.joining.journal import Journal
 from livefit.joining.matching import Matcher, Matches
 from livefit.joining.order import interleaved
 from livefit.learning.expiry import Clock
-from livefit.models import Models, Step
+from livefit.models import Models
+from livefit.stepping import Step
 from livefit.terms.keys import Keys
 from livefit.terms.values import Faults
 
@@ -55,7 +57,9 @@ class Join:
     ) -> tuple[Step, Settled]:
         """A label's `receipt` is kept while it waits, and comes back if it is refused."""
         count, faults, bad_labels = len(rows.ids), dict(rows.faults), dict(labels.faults)
-        values, texts = self._models.fix_terms(rows.columns, faults, keys, self._partition)
+        values, texts = stepping.fix_terms(
+            self._models, rows.columns, faults, keys, self._partition
+        )
         targets = self._halves.read_labels(labels.columns, len(labels.ids), bad_labels)
 
         order = interleaved(rows.times, labels.times)
@@ -122,7 +126,7 @@ class Join:
             return halves.results(places[chunk])
 
         values, texts, keys = halves.values(places, label_of)
-        step = self._models.learn(values, texts, {}, keys, self._partition, published)
+        step = stepping.learn(self._models, values, texts, {}, keys, self._partition, published)
         failed = {event: reason for event, reason in step.faults.items() if not is_new[event]}
         found.refused += [(label_of[event], reason) for event, reason in failed.items()]
         found.unlabelled += places[list(failed)].tolist()

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from pytest import approx
 
+from livefit import stepping
 from livefit.models import Models
 from livefit.options import Options
 from livefit_worker.settings.web import WebSettings
@@ -24,7 +25,7 @@ from tests.support.streams import wait_until
 
 def learn(board, key, rows):
     with board.lock:
-        board.models.step(pl.DataFrame(rows), len(rows), {}, pl.Series([key] * len(rows)))
+        stepping.step(board.models, pl.DataFrame(rows), len(rows), {}, pl.Series([key] * len(rows)))
         board.note_change()
 
 

@@ -1,0 +1,35 @@
+"""All use of kafka-python's private parts.
+
+Its public calls move one record at a time, at 26 µs each. Here it moves whole batches, and still
+looks after groups, retries, sequence numbers and transactions.
+"""
+
+from livefit_worker.kafka.internals.consuming import (
+    batch_consumer,
+    fetch,
+    join_group,
+    must_rejoin,
+    note_poll,
+)
+from livefit_worker.kafka.internals.producing import (
+    Delivery,
+    abort_transaction,
+    commit_transaction,
+    drop,
+    send_offsets,
+)
+from livefit_worker.kafka.internals.sockets import connection_failures
+
+__all__ = [
+    "Delivery",
+    "abort_transaction",
+    "batch_consumer",
+    "commit_transaction",
+    "connection_failures",
+    "drop",
+    "fetch",
+    "join_group",
+    "must_rejoin",
+    "note_poll",
+    "send_offsets",
+]
