@@ -39,6 +39,7 @@ class Game:
             worker = self.stream.start(
                 *self._flags,
                 *flags,
+                "--client=bootstrap_timeout_ms=60000",  # it may start while the cluster is down
                 module="tests.support.crashing_worker",
                 brokers=self.cluster.relayed,
                 env=os.environ | variables,

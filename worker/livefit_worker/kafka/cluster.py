@@ -67,7 +67,7 @@ class Cluster:
 
     def partitions(self, topic: str) -> list[TopicPartition]:
         """Empty when there is no such topic. Unlike a consumer's question, it creates nothing."""
-        [described] = self.admin.describe_topics([topic])
+        [described] = _retrying(lambda: self.admin.describe_topics([topic]))
         error = errors.for_code(described["error_code"])
         if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
             raise error(topic)

@@ -5,7 +5,7 @@ import logging
 import random
 import threading
 
-from kafka.errors import AuthorizationError, KafkaError
+from kafka.errors import KafkaError
 
 from livefit import archive
 from livefit.errors import LivefitError
@@ -26,7 +26,6 @@ from livefit_worker.spans import Spans
 
 log = logging.getLogger(__name__)
 
-CREATION_ATTEMPTS = 10
 REGISTRY_RETRY_S = 2
 _ADJUSTABLE = {"level", "min_rows", "max_keys", "max_levels"}
 """No stored sum depends on these, so they may change from one run to the next."""
@@ -37,7 +36,7 @@ def agree_on_definition(
 ) -> Definition | None:
     """None when the worker was stopped while `.` waited for a message."""
     names = Names(settings.name)
-    has_run, attempts = bool(cluster.group_offsets(names.group)), 0
+    has_run = bool(cluster.group_offsets(names.group))
     while (stored := stored_definition(cluster, names)) is None:
         if has_run:
             raise damaged(f"{names.state} is empty, yet {names.group} has committed offsets")
@@ -45,12 +44,9 @@ def agree_on_definition(
             return None
         try:
             _create(cluster, names, settings, proposal)
-        except KafkaError as error:
-            if (attempts := attempts + 1) == CREATION_ATTEMPTS or isinstance(
-                error, AuthorizationError
-            ):
-                raise
-            stop.wait(random.uniform(0, attempts))  # most likely fenced by another new worker
+        except KafkaError:
+            stop.wait(random.uniform(0, 1))  # most likely fenced by another new worker
+            raise
     _refuse_changes(stored, settings)
     model = stored.model.model_copy(update=settings.model_dump(include=_ADJUSTABLE))
     return stored.model_copy(update={"model": model})

@@ -1,7 +1,8 @@
 """What lasts as long as a worker does."""
 
 import threading
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 
 from kafka import TopicPartition
 
@@ -26,6 +27,7 @@ class Job:
     group: Membership
     stop: threading.Event
     vitals: Vitals
-    failing_since: float | None = None
+    id: uuid.UUID = field(default_factory=uuid.uuid4)
+    """In its transactional id: each new producer then aborts what the last one left open."""
     failed_commits: int = 0
     """How many tenures in a row have failed at their first commit."""

@@ -104,7 +104,7 @@ class Tenure:
             self._outbox.await_commit()
             self._commit()
         elif waited_s > RECOVERED_S:
-            job.failing_since = None
+            job.vitals.failing_since = None
         if job.definition.labels_topic and time.monotonic() - self._chores_done >= CHORE_INTERVAL_S:
             self._look_after_joins(intake)
         self._report()
@@ -173,7 +173,7 @@ class Tenure:
 
     def _note_success(self, spent: int, started: float, progress: dict[int, Progress]) -> None:
         self._allowance.adapt(spent, started)
-        self._job.failing_since, self._job.failed_commits = None, 0
+        self._job.vitals.failing_since, self._job.failed_commits = None, 0
         self._job.vitals.progress = progress
         self._report()
 

@@ -21,6 +21,7 @@ class Vitals:
     lag: Mapping[int, int] = field(default_factory=dict)
     models: int = 0
     restarts: int = 0
+    failing_since: float | None = None
     alarms: dict[str, str] = field(default_factory=dict)  # what is wrong now, by kind
     _last_beat: float = field(default_factory=time.monotonic)
 
