@@ -22,6 +22,11 @@ def require_same(what, found, expected):
         )
 
 
+def check_for_doubles(stream):
+    origins = [(p["partition"], p["offset"]) for p in stream.read(".predictions")]
+    require_same("predictions", origins, set(origins))
+
+
 def check(stream, load, shown):
     """`shown` has the model documents that `livefit show` printed. Returns what it counted."""
     good, predicted, rejected, labelled, inputs = defaultdict(list), [], [], set(), 0

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import confluent_kafka as ck
 
-from tests.chaos.checker import check
+from tests.chaos.checker import ViolationError, check, check_for_doubles
 from tests.chaos.faults import FAULTS
 from tests.chaos.loads import PARTITIONS, Feeder
 from tests.support.streams import Stream, wait_until
@@ -125,9 +125,12 @@ def play_round(cluster, load, faults, chance, sabotage=""):
                 load,
                 json.loads(subprocess.run(show, capture_output=True, check=True).stdout),
             )
+        except ViolationError:
+            raise
         except BaseException:
-            if sabotage:
-                raise
+            if sabotage:  # its workers may have stopped, on finding their state damaged
+                game.stream.close()
+                check_for_doubles(stream)
             print(f"after {fault!r}, the workers' log ends:", file=sys.stderr)
             print(*(folder / "log").read_text().splitlines()[-40:], sep="\n", file=sys.stderr)
             raise
