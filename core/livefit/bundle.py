@@ -21,12 +21,9 @@ class Bundle:
         _pack(self._memory, arguments)
 
     def bind(self, kernel: Any) -> Callable[[bool], bool]:
-        """For a lean kernel of (memory, kind, flag), which calls `unpack(memory, kind)`.
-
-        The result must not outlive this bundle.
-        """
+        """For a lean kernel of (memory, kind, flag), which calls `unpack(memory, kind)`."""
         signature = numba.typeof(self._memory), types.TypeRef(self._type), types.boolean
-        return partial(kernel.compile(signature), self._memory, None)
+        return partial(kernel.compile(signature), self._memory, self)  # which keeps the arrays
 
 
 def _place(context: Any, builder: Any, array: Any, memory: Any, kind: Any) -> Any:

@@ -39,14 +39,19 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def brief_kernel(function: Function) -> Function:
+    """A lean kernel that keeps the GIL, so that no other thread can free what it is using."""
+    return _compile(function, _nrt=False, nogil=False)
+
+
 def inner_kernel(function: Function) -> Function:
     """A lean kernel that only others call, and that becomes part of them."""
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile(function: Function, nogil: bool = True, **options: Any) -> Function:
     # Never `fastmath`: it reorders sums, which undoes double-double arithmetic.
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
     if not options.get("forceinline"):
         keep_on_disk(compiled)
     return cast(Function, compiled)

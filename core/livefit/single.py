@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from livefit.bundle import Bundle, unpack
-from livefit.jit import Bytes, lean_kernel
+from livefit.jit import Bytes, brief_kernel
 from livefit.learning import loop, scores
 from livefit.models import Models
 from livefit.terms import program
 
 
-@lean_kernel
+@brief_kernel
 def _step(memory: Bytes, kind: Any, learn: bool) -> bool:
     steps, stack, values, z, faults, shards, rules, work, slots, results = unpack(memory, kind)
     if program.evaluate(steps, stack, values, z, faults):
@@ -48,7 +48,7 @@ class SingleRows:
             self._pack(self._memory, 0, *cells)
         except (KeyError, struct.error):
             return False
-        if self._needs_room or self._shards is not self._store.shards:
+        if (learn and self._needs_room) or self._shards is not self._store.shards:
             self._bind()
         return self._step(learn)
 
@@ -60,10 +60,8 @@ class SingleRows:
         self._shards = store.shards
         steps, z = program.compile_terms(store.layout), store.blank(0, store.layout, 1).windows
         terms = steps, program.new_stack(steps), self._values, z, np.zeros(1, np.int64)
-        self._bundle = Bundle(
-            *terms, store.shards, store.rules, store.work, self._slots, self._results
-        )
-        self._step = self._bundle.bind(_step)
+        model = store.shards, store.rules, store.work, self._slots, self._results
+        self._step = Bundle(*terms, *model).bind(_step)
 
 
 def _getter(fields: list[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:

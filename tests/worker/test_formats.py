@@ -154,6 +154,21 @@ def test_a_model_may_name_an_event_s_own_fields():
         assert list(batch.faults) == [1]
 
 
+@pytest.mark.parametrize("y", [2, "NA"], ids=["quick path", "slow path"])
+@pytest.mark.parametrize(
+    ("message", "field"),
+    [
+        ('{"op":"c","ts_ms":9,"after":{"ts_ms":5,"y":Y}}', "ts_ms"),
+        ('{"op":"c","after":{"a.b":5,"y":Y}}', "a.b"),
+        ('{"op":"d","source":{"db":"d"},"x":5,"y":Y}', "x"),
+        ('{"schema":null,"payload":{},"x":5,"y":Y}', "x"),
+    ],
+)
+def test_messages_that_only_look_wrapped(message, field, y):
+    batch = decode([message.replace("Y", json.dumps(y)).encode()], Fields([field, "y"]))
+    assert (batch.faults, batch.columns[field][0]) == ({}, 5)
+
+
 def test_flattened_debezium_events():
     flags = [{"__op": "c", "__deleted": "false"}, {"__op": "u"}, {"__deleted": "true"}]
     assert list(decode([D[0] | flag for flag in flags]).faults) == [1, 2]

@@ -16,8 +16,8 @@ from livefit.terms import inputs
 from livefit.terms.keys import Keys
 from livefit.terms.values import Faults
 
-CHUNK_ROWS = 8_192
-"""So that a chunk's rows are still in the processor's cache when they are learnt."""
+CHUNK_ROWS = 7_500
+"""So that a chunk stays in the processor's cache. At a power of two, its columns would collide."""
 
 
 class Router:

@@ -33,7 +33,11 @@ def read_dates(texts: pl.Series, wall_clock: bool) -> pl.Series:
         return pl.col(name).cast(pl.Int64).fill_null(0)
 
     half, hour = pl.col("half").str.to_lowercase(), number("hour")
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    hour = (
+        pl.when(half.is_null())
+        .then(hour)
+        .otherwise(pl.when(hour <= 12).then(hour % 12 + 12 * (half == "pm")))
+    )
     day = pl.col("date").replace_strict(dates, days, default=None, return_dtype=pl.Int64)
     minutes = (day * 24 + hour) * 60 + number("minute")
     if not wall_clock:

@@ -1,6 +1,7 @@
 """What counts as a time: text, a date or datetime, or a Unix time in any usual unit."""
 
 import functools
+import re
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -10,7 +11,7 @@ import polars as pl
 from livefit.errors import LivefitError
 from livefit.jit import Floats
 from livefit.terms.dates import read_dates
-from livefit.terms.values import Faults, number, numbers
+from livefit.terms.values import Faults, label, number, numbers
 
 _UNIT_STARTS = np.array([1e11, 1e14, 1e17])
 """From these sizes on, a number counts ms, µs and ns. Each is 1973 in the finer unit."""
@@ -27,6 +28,8 @@ def seconds(field: str, column: Any, faults: Faults, wall_clock: bool = False) -
     if isinstance(column, np.ndarray) and column.dtype.kind == "M":
         return seconds(field, pl.Series(column.astype("M8[us]")), faults, wall_clock)
     spelt = None
+    if isinstance(column, list) and not all(map(_is_iso_or_not_text, column)):
+        column = pl.Series([label(field, cell) for cell in column], dtype=pl.String)
     is_text = isinstance(column, pl.Series) and column.dtype == pl.String
     if is_text and column.cast(pl.Float64, strict=False).null_count() > column.null_count():
         spelt = read_dates(column, wall_clock)
@@ -41,6 +44,10 @@ def seconds(field: str, column: Any, faults: Faults, wall_clock: bool = False) -
         faults.setdefault(index, f"{field} is out of range for a time")
         values[index] = np.nan
     return values
+
+
+def _is_iso_or_not_text(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(re.match(r"\d{4}-\d\d-\d\d([T ]\d\d[^AP]*)?$", cell))
 
 
 def _read(field: str, value: Any, wall_clock: bool) -> float:

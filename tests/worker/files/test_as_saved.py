@@ -118,6 +118,11 @@ def test_a_late_decimal_comma_cannot_change_what_was_read(livefit, tmp_path, mon
     )
 
 
+def test_one_stray_comma_does_not_make_thousands(livefit, tmp_path):
+    (tmp_path / "d").write_text('x,y\n"1,5",3\n' + "2.125,4\n" * 9)
+    assert "--decimal point" in livefit("replay", tmp_path / "d", "y~x").error
+
+
 def test_a_key_called_total_is_data(livefit, tmp_path):
     (tmp_path / "d").write_text("k,x,y\nShell,1,2\nTotal Gas,1,4\nTotal,4,5\n")
     assert "3 rows: 3 learnt" in livefit("replay", tmp_path / "d", "y~x", "--key=k").out

@@ -48,7 +48,12 @@ def open_envelope(message: dict[str, Any]) -> tuple[dict[str, Any], Any]:
 
 def row_of_event(message: dict[str, Any]) -> dict[str, Any]:
     """The new row of a create or a snapshot read; a message that is no event, as it is."""
-    is_event = any(isinstance(message.get(name), dict) for name in ("before", "after", "source"))
+    is_event = any(isinstance(message.get(name), dict) for name in ("before", "after"))
+    is_event |= message.get("op") in ("d", "t", "m") and message.keys() >= {
+        "before",
+        "after",
+        "source",
+    }
     operation = str(message.get("op") if is_event else None)
     if operation in ("c", "r") and isinstance(row := message.get("after"), dict):
         return row

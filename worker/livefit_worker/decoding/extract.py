@@ -15,7 +15,7 @@ from livefit_worker.decoding import tokens
 from livefit_worker.decoding.tokens import FAILED, QUOTE, peek, skip_space
 
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COMMA, COLON = b"{}[],:"
-_MAX_DEPTH = 60
+_MAX_DEPTH, _MAX_DOTS = 60, 5
 UNWANTED, ROOT = -1, -2
 
 
@@ -36,7 +36,7 @@ class Wanted(NamedTuple):
         field_of_node: dict[int, int] = {}
         for index, field in enumerate(fields):
             spellings = json.dumps(field, ensure_ascii=False)[1:-1], json.dumps(field)[1:-1]
-            for path in (path for name in spellings for path in ([name], name.split("."))):
+            for path in (path for name in spellings for path in _paths(name)):
                 node = ROOT
                 for name in path:
                     node = nodes.setdefault((node, name), len(nodes))
@@ -50,6 +50,18 @@ class Wanted(NamedTuple):
             np.array(as_text, bool),
             "".join(fields).isascii(),
         )
+
+
+def _paths(name: str) -> list[list[str]]:
+    """Every way in which objects can nest to give a dotted name, if it has a few dots."""
+    first, dot, rest = name.partition(".")
+    if not dot or name.count(".") > _MAX_DOTS:
+        return [[name], name.split(".")]
+    return [
+        way
+        for head, *tail in _paths(rest)
+        for way in ([first, head, *tail], [f"{first}.{head}", *tail])
+    ]
 
 
 class Cells(NamedTuple):

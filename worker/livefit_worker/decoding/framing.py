@@ -63,7 +63,7 @@ class Envelopes:
             text = message.decode()[len(_OPENING) :]
             schema, end = json.JSONDecoder().raw_decode(text, len(text) - len(text.lstrip()))
             middle = re.match(r', ?"payload":', text[end:])
-            if middle and len(self._heads) < MAX_ENVELOPES:
+            if middle and isinstance(schema, dict | None) and len(self._heads) < MAX_ENVELOPES:
                 head = _OPENING + text[: end + middle.end()].encode()
                 self._heads[head] = UNFRAMED - 1 - len(self._heads)
                 self.schemas[self._heads[head]] = schema

@@ -19,13 +19,15 @@ class QuickReader:
     def __init__(self, fields: list[str], as_text: list[bool], unwraps: bool) -> None:
         self._fields, self._as_text = fields, as_text
         flags = [*connect.FLATTENED_FLAGS, *([] if unwraps else ["op", "payload.op"])]
-        flags = [flag for flag in flags if flag not in fields]
-        self._plain = Wanted.of(fields + flags, as_text + [True] * len(flags))
-        in_event = [
-            name if connect.is_about_the_event(name) else f"after.{name}" for name in fields
+        extra = [flag for flag in flags if flag not in fields]
+        self._plain = Wanted.of(fields + extra, as_text + [True] * len(extra))
+        self._flags = [
+            i for i, name in enumerate(fields + extra) if name in flags and self._plain.as_text[i]
         ]
-        is_possible = unwraps and "op" not in fields
-        self._events = Wanted.of([*in_event, "op"], [*as_text, True]) if is_possible else None
+        # A field such as `ts_ms` is the row's if it has one, and else the event's.
+        self._about = [j for j, name in enumerate(fields) if connect.is_about_the_event(name)]
+        in_event = [*(f"after.{name}" for name in fields), "op"]
+        self._events = Wanted.of(in_event, [*as_text, True]) if unwraps else None
 
     def read(
         self, bodies: Spans, is_json: np.ndarray, faults: Faults
@@ -33,7 +35,7 @@ class QuickReader:
         """The columns, and which messages they have. The others' cells are missing."""
         count, (cells, done) = len(self._fields), _extract(bodies, self._plain)
         done &= is_json
-        for flag in range(count, len(cells.starts)):
+        for flag in self._flags:
             done &= ~_begins_with(bodies, cells, flag, connect.REFUSED_INITIALS)
         empty = self._without_fields(cells, np.flatnonzero(done))
         done[empty] = False
@@ -42,8 +44,10 @@ class QuickReader:
             is_row &= _begins_with(events, rows, count, list(b"cr")) & (rows.lengths[count] == 1)
             is_row[self._without_fields(rows, np.flatnonzero(is_row))] = False
             done[empty] = is_row
-            for ours, theirs in zip(cells, rows, strict=True):
-                ours[:count, empty] = theirs[:count]
+            for j in range(count):
+                taken = self._has(rows, j) if j in self._about else slice(None)
+                for ours, theirs in zip(cells, rows, strict=True):
+                    ours[j, empty[taken]] = theirs[j, taken]
         others = np.flatnonzero(~done)
         cells.lengths[:, others], cells.numbers[:, others] = NULL, np.nan
         columns: dict[str, Any] = dict(zip(self._fields, cells.numbers, strict=False))
@@ -58,13 +62,15 @@ class QuickReader:
 
     def _without_fields(self, cells: Cells, indexes: Ints) -> Ints:
         """Those of these messages in which the kernel found none, as happens in an envelope."""
-        for j, field in enumerate(self._fields):
-            if len(indexes) and not connect.is_about_the_event(field):
-                is_absent = (
-                    cells.lengths[j] == NULL if self._as_text[j] else np.isnan(cells.numbers[j])
-                )
-                indexes = indexes[is_absent[indexes]] if is_absent.any() else indexes[:0]
+        for j in range(len(self._fields)):
+            if len(indexes) and j not in self._about:
+                indexes = indexes[~self._has(cells, j)[indexes]]
         return indexes
+
+    def _has(self, cells: Cells, j: int) -> np.ndarray:
+        return np.asarray(
+            cells.lengths[j] != NULL if self._as_text[j] else ~np.isnan(cells.numbers[j])
+        )
 
 
 def _extract(bodies: Spans, wanted: Wanted) -> tuple[Cells, np.ndarray]:

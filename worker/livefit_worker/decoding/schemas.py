@@ -42,7 +42,14 @@ class Schema:
     def read(self, body: bytes, message: bytes) -> Any:
         if self.problem:
             raise LivefitError(self.problem)
-        return self.avro.read(body) if self.avro else parse_object(body, message)
+        if self.avro:
+            return self.avro.read(body)
+        try:
+            return parse_object(body, message)
+        except LivefitError:
+            if message.startswith(b"{") and body != message:  # it only began as an envelope does
+                return parse_object(message, message)
+            raise
 
 
 class Schemas:

@@ -9,6 +9,7 @@ import polars as pl
 from livefit.jit import Floats
 from livefit.joining.order import steady
 from livefit.terms import times
+from livefit.terms.values import MISSING_MARKS
 from livefit_worker.batch import Batch
 from livefit_worker.merging import Merge
 from livefit_worker.pipeline import ARRIVAL
@@ -67,12 +68,13 @@ def from_one_file(
     rows: Iterable[Batch], targets: list[str], names: list[str], field: str
 ) -> Iterator[Pair]:
     """Each row's `targets` are taken from it, and come as a label, of `names`, at its `field`."""
-    future = pl.DataFrame()
+    future, texts = pl.DataFrame(), pl.col(targets).str.strip_chars().str.to_lowercase()
+    is_given = pl.all_horizontal(~texts.is_in(MISSING_MARKS))
     for batch in rows:
         arrivals = steady(batch.columns[ARRIVAL])
         known = times.seconds(field, batch.columns[field], batch.faults)
         labels = _labels_of(batch, names, np.maximum(known, arrivals))
-        future = pl.concat([future, labels.drop_nans(ARRIVAL).drop_nulls(targets)])
+        future = pl.concat([future, labels.drop_nans(ARRIVAL).filter(is_given)])
         is_due = future[ARRIVAL] < arrivals[-1]
         due, future = future.filter(is_due), future.filter(~is_due)
         features = {name: cells for name, cells in batch.columns.items() if name not in targets}
@@ -81,9 +83,8 @@ def from_one_file(
 
 
 def _labels_of(batch: Batch, names: list[str], arrivals: Floats) -> pl.DataFrame:
-    cells = (
-        pl.Series(name, batch.columns[name], nan_to_null=True).cast(pl.String) for name in names
-    )
+    columns = (pl.Series(name, batch.columns[name]) for name in names)
+    cells = ((c.fill_nan(None) if c.dtype.is_float() else c).cast(pl.String) for c in columns)
     origins = (pl.Series(f"@{name}", column) for name, column in (batch.origins or {}).items())
     labels = pl.DataFrame([*cells, *origins, pl.Series(ARRIVAL, arrivals)])
     return labels.filter(~np.isin(np.arange(batch.count), list(batch.faults)))

@@ -28,8 +28,11 @@ def find_rows(data: bytes, separator: str, width: int, marks: dict[int, str]) ->
     array, codes = np.frombuffer(data, np.uint8), np.full(width, TEXT)
     for column, mark in marks.items():
         codes[column] = ord(mark) if mark not in ("", separator) else WHOLE
-    most = int(np.count_nonzero(array <= CR)) + 1
-    places, numbers = np.empty((3, most), np.int64), np.empty((width, most))
+    most = int(np.count_nonzero(array == LF) + np.count_nonzero(array == CR)) + 1
+    if most * width > 2 * len(data):  # so many short rows would waste memory on numbers
+        codes[:] = TEXT
+    places = np.empty((3, most), np.int64)
+    numbers = np.empty((width if (codes != TEXT).any() else 0, most))
     count, end = _find(array, ord(separator), codes, places, numbers)
     plain = {column: numbers[column, :count] for column in marks if codes[column] != TEXT}
     return Rows(Spans(data, *places[:2, :count]), places[2, :count], plain), data[end:]
@@ -62,7 +65,7 @@ def _find(
         if data[unsigned(end)] != separator:
             if not blank:
                 places[0, count], places[1, count], places[2, count] = start, end - start, column
-                for absent in range(column, len(marks)):
+                for absent in range(column, len(numbers)):
                     numbers[absent, count] = math.nan
                 count += 1
             start, column, blank = at, 0, True

@@ -10,6 +10,9 @@ import polars as pl
 
 from livefit.errors import LivefitError
 
+STRAY_SHARE = 5
+"""Against the usual reading, cells that are fewer than one in this many may be mere slips."""
+
 Reading = Callable[[pl.Series], pl.Series]
 """The cells in the standard spelling; null where this reading does not fit."""
 
@@ -71,7 +74,7 @@ class Convention:
         readings = {field: self._readings(field, cells) for field, cells in columns.items()}
         for field, found in readings.items():
             if len(found) > 1:
-                self._note_evidence(field, found)
+                self._note_evidence(field, columns[field], found)
         return {
             field: self._choose(field, cells, readings[field]).fill_null(cells)
             for field, cells in columns.items()
@@ -81,13 +84,17 @@ class Convention:
         names = filter(None, [self.of(field)]) if self.of(field) else self._doubt.readings
         return {name: self._doubt.readings[name](cells.str.strip_chars()) for name in names}
 
-    def _note_evidence(self, field: str, readings: dict[str, pl.Series]) -> None:
+    def _note_evidence(self, field: str, cells: pl.Series, readings: dict[str, pl.Series]) -> None:
         first, second = sorted(readings, key=lambda name: readings[name].null_count())
-        if readings[first].null_count() < readings[second].null_count():
-            self._shown[field] = first
-            assumed, cell = self._assumed.get(field, (first, ""))
-            if assumed != first:
-                raise self._in_doubt(field, cell)
+        if not (lead := readings[second].null_count() - readings[first].null_count()):
+            return
+        doubtful = cells.filter((readings[first] != readings[second]).fill_null(False))
+        if self._usual not in (None, first) and lead * STRAY_SHARE < len(doubtful):
+            raise self._in_doubt(field, doubtful[0])
+        self._shown[field] = first
+        assumed, cell = self._assumed.get(field, (first, ""))
+        if assumed != first:
+            raise self._in_doubt(field, cell)
 
     def _choose(self, field: str, cells: pl.Series, readings: dict[str, pl.Series]) -> pl.Series:
         if name := self.of(field):
@@ -97,10 +104,9 @@ class Convention:
         if not doubtful.any():
             return first.fill_null(second)
         others, usual = set(self._shown.values()), self._usual
-        if len(others) == 1:
-            [name] = others
-        elif usual and (readings[usual] == cells.str.strip_chars()).filter(doubtful).all():
-            name = usual
+        is_usual = usual and (readings[usual] == cells.str.strip_chars()).filter(doubtful).all()
+        if len(ways := others | ({usual} if usual and is_usual else set())) == 1:
+            [name] = ways
         assumed, cell = self._assumed.get(field, (name, cells.filter(doubtful)[0]))
         if name is None or name != assumed:
             raise self._in_doubt(field, cell)
