@@ -54,18 +54,20 @@ class FaultyCluster:
         self.relayed = ",".join(f"{HOST}:{port}" for port in ports)
 
     def leader(self, topic, partition=0):
-        admin = AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
-        return self.kafka.nodes[
-            admin.list_topics(timeout=60).topics[topic].partitions[partition].leader
-        ]
+        return self.kafka.nodes[self._topics()[topic].partitions[partition].leader]
 
-    def restart(self, nodes, between=lambda: None):
-        for node in nodes:
-            node.kill()
-        between()
-        for node in nodes:
-            node.start()
-        self.kafka.wait_until_started()
+    def is_in_sync(self):
+        topics = self._topics().values()
+        return all(
+            len(partition.isrs) == 3 for topic in topics for partition in topic.partitions.values()
+        )
+
+    def _topics(self):
+        return (
+            AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
+            .list_topics(timeout=60)
+            .topics
+        )
 
 
 @contextlib.contextmanager

@@ -41,15 +41,15 @@ def join_or_leave(game):
 
 def kill_a_leader(game):
     suffix = game.chance.choice(["", ".state", ".predictions"])
-    game.cluster.restart([game.cluster.leader(game.stream.topic + suffix)], game.await_progress)
+    game.restart([game.cluster.leader(game.stream.topic + suffix)], while_down=True)
 
 
 def kill_the_coordinator(game):
-    game.cluster.restart([game.cluster.leader("__transaction_state")], game.await_progress)
+    game.restart([game.cluster.leader("__transaction_state")], while_down=True)
 
 
 def restart_the_cluster(game):
-    game.cluster.restart(game.cluster.kafka.nodes)
+    game.restart(game.cluster.kafka.nodes)
     game.await_progress()
 
 

@@ -76,8 +76,21 @@ class Game:
         return True
 
     def await_progress(self):
-        before = wait_until(self._committed, 120)
-        wait_until(lambda: self.check_workers() and self._committed() > before, 120)
+        before = wait_until(self._committed, 60)
+        wait_until(lambda: self.check_workers() and self._committed() > before, 60)
+
+    def restart(self, nodes, while_down=False):
+        """With `while_down`, work must go on before they are back."""
+        for node in nodes:
+            node.kill()
+        self.stream.reconnect()
+        if while_down:
+            self.await_progress()
+        for node in nodes:
+            node.start()
+        self.cluster.kafka.wait_until_started()
+        self.stream.reconnect()
+        wait_until(self.cluster.is_in_sync, 60)
 
     def state_is_compacted(self):
         first = self.stream.first_offset(".state", PARTITIONS - 1)
@@ -97,6 +110,7 @@ class Game:
     def _committed(self):
         with contextlib.suppress(ck.KafkaException):
             return self.stream.committed()
+        self.stream.reconnect()
         return 0
 
 

@@ -30,9 +30,13 @@ class Stream:
         self.brokers, self.topic = brokers, topic
         self.flags = ["--brokers", brokers, "--name", topic]
         self._config = {"bootstrap.servers": brokers, "log_level": 0}
-        self.admin = AdminClient(self._config)
+        self.reconnect()
         self._processes = []
         self._created = False
+
+    def reconnect(self):
+        """After a broker has been killed, an admin client may wait on it for minutes."""
+        self.admin = AdminClient(self._config | {"socket.timeout.ms": 5000})
 
     def create(self, partitions=1, suffix="", config=None):
         topic = NewTopic(self.topic + suffix, partitions, config=config or {})
@@ -122,7 +126,7 @@ class Stream:
     def committed(self):
         """The sum of the group's offsets."""
         group = ck.ConsumerGroupTopicPartitions(f"livefit.{self.topic}")
-        [answer] = self.admin.list_consumer_group_offsets([group]).values()
+        [answer] = self.admin.list_consumer_group_offsets([group], request_timeout=5).values()
         return sum(max(place.offset, 0) for place in answer.result().topic_partitions)
 
     def members(self):
