@@ -56,6 +56,12 @@ class FaultyCluster:
     def leader(self, topic, partition=0):
         return self.kafka.nodes[self._topics()[topic].partitions[partition].leader]
 
+    def group_coordinator(self, group):
+        admin = self._admin()
+        return self.kafka.nodes[
+            admin.describe_consumer_groups([group])[group].result().coordinator.id
+        ]
+
     def is_in_sync(self):
         topics = self._topics().values()
         return all(
@@ -63,11 +69,10 @@ class FaultyCluster:
         )
 
     def _topics(self):
-        return (
-            AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
-            .list_topics(timeout=60)
-            .topics
-        )
+        return self._admin().list_topics(timeout=60).topics
+
+    def _admin(self):
+        return AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
 
 
 @contextlib.contextmanager

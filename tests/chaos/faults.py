@@ -48,6 +48,10 @@ def kill_the_coordinator(game):
     game.restart([game.cluster.leader("__transaction_state")], while_down=True)
 
 
+def kill_the_group_coordinator(game):
+    game.restart([game.cluster.group_coordinator(f"livefit.{game.stream.topic}")], while_down=True)
+
+
 def restart_the_cluster(game):
     game.restart(game.cluster.kafka.nodes)
     game.await_progress()
@@ -85,8 +89,9 @@ FAULTS = {
     "a worker joins or leaves": (10, join_or_leave),
     "a partition's leader killed": (2, kill_a_leader),
     "the transaction coordinator killed": (2, kill_the_coordinator),
+    "the group coordinator killed": (1, kill_the_group_coordinator),
     "the whole cluster killed": (1, restart_the_cluster),
-    "all connections cut": (14, cut_connections),
+    "all connections cut": (13, cut_connections),
     "an upstream transaction aborted": (9, abort_upstream),
     "a restore from compacted state": (3, restore_from_compacted_state),
     "group offsets expired": (2, expire_the_offsets),

@@ -3,12 +3,15 @@ import random
 import pytest
 
 from livefit_worker.broker.jars import MissingToolError
+from livefit_worker.kafka.cluster import connect
+from livefit_worker.settings.cluster import ClusterSettings
 from tests.chaos import faults
 from tests.chaos.checker import ViolationError
 from tests.chaos.cluster import faulty_cluster
 from tests.chaos.loads import LateLabels, ManyKeys
 from tests.chaos.rounds import play_round
 from tests.conftest import unavailable
+from tests.support.streams import wait_until
 
 pytestmark = [pytest.mark.xdist_group("chaos"), pytest.mark.timeout(300)]
 
@@ -32,6 +35,18 @@ def test_many_keys_through_faults(cluster):
     plan = ["kill -9 after commit_transaction", "kill -9 while restoring"]
     plan += ["a restore from compacted state", "group offsets expired"]
     assert play_round(cluster, ManyKeys, plan, random.Random(0))["learnt"]
+
+
+def test_a_group_is_found_again_when_its_coordinator_has_died(cluster):
+    with connect(ClusterSettings(brokers=cluster.brokers)) as client:
+        assert client.group_offsets("group") == {}
+        (node := cluster.group_coordinator("group")).kill()
+        try:
+            assert client.group_offsets("group") == {}
+        finally:
+            node.start()
+            cluster.kafka.wait_until_started()
+            wait_until(cluster.is_in_sync)
 
 
 def test_the_checker_catches_a_worker_that_reads_aborted_records(cluster):

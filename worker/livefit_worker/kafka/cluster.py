@@ -67,14 +67,14 @@ class Cluster:
 
     def partitions(self, topic: str) -> list[TopicPartition]:
         """Empty when there is no such topic. Unlike a consumer's question, it creates nothing."""
-        [described] = _retrying(lambda: self.admin.describe_topics([topic]))
+        [described] = self._ask(lambda: self.admin.describe_topics([topic]))
         error = errors.for_code(described["error_code"])
         if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
             raise error(topic)
         return [TopicPartition(topic, number) for number in range(len(described["partitions"]))]
 
     def topic_id(self, topic: str) -> str:
-        return str(self.admin.describe_topics([topic])[0]["topic_id"])
+        return str(self._ask(lambda: self.admin.describe_topics([topic]))[0]["topic_id"])
 
     def places(
         self, partitions: Iterable[TopicPartition], at: int, stable: bool = False
@@ -86,7 +86,7 @@ class Cluster:
         isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         specs = dict.fromkeys(partitions, at)
         found = (
-            _retrying(lambda: self.admin.list_partition_offsets(specs, isolation)) if specs else {}
+            self._ask(lambda: self.admin.list_partition_offsets(specs, isolation)) if specs else {}
         )
         return {partition: answer.offset for partition, answer in found.items()}
 
@@ -111,31 +111,31 @@ class Cluster:
     def topic_config(self, topic: str) -> dict[str, str]:
         """Empty where no ACL allows it to be seen."""
         resources = [ConfigResource("TOPIC", topic)]
-        found = _retrying(lambda: self.admin.describe_configs(resources, config_filter="all"))
+        found = self._ask(lambda: self.admin.describe_configs(resources, config_filter="all"))
         return {name: entry["value"] for name, entry in found["topic"][topic].items()}
 
     def group_offsets(self, group: str) -> dict[TopicPartition, int]:
-        found = _retrying(lambda: self.admin.list_group_offsets(group))[group]
+        found = self._ask(lambda: self.admin.list_group_offsets(group))[group]
         return {place: answer.offset for place, answer in found.items()}
 
     def has_members(self, group: str) -> bool:
-        return bool(_retrying(lambda: self.admin.describe_groups([group]))[group]["members"])
+        return bool(self._ask(lambda: self.admin.describe_groups([group]))[group]["members"])
 
     def delete_group(self, group: str) -> str:
         """ "OK", or the name of the error."""
-        return str(_retrying(lambda: self.admin.delete_groups([group]))[group])
+        return str(self._ask(lambda: self.admin.delete_groups([group]))[group])
 
-
-def _retrying(ask: Callable[[], Any]) -> Any:
-    """The admin client gives up at once on a coordinator or leader that is still being chosen."""
-    deadline = time.monotonic() + REQUEST_TIMEOUT_MS / 1000
-    while True:
-        try:
-            return ask()
-        except errors.RetriableError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+    def _ask(self, question: Callable[[], Any]) -> Any:
+        """The admin client gives up at once on a coordinator or leader that is being chosen."""
+        deadline = time.monotonic() + REQUEST_TIMEOUT_MS / 1000
+        while True:
+            internals.forget_roles(self.admin)
+            try:
+                return question()
+            except errors.RetriableError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from livefit_worker.kafka.internals.producing import (
     drop,
     send_offsets,
 )
-from livefit_worker.kafka.internals.sockets import connection_failures
+from livefit_worker.kafka.internals.sockets import connection_failures, forget_roles
 
 __all__ = [
     "Delivery",
@@ -28,6 +28,7 @@ __all__ = [
     "connection_failures",
     "drop",
     "fetch",
+    "forget_roles",
     "join_group",
     "must_rejoin",
     "note_poll",

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from kafka import KafkaAdminClient
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.protocol import parser
 
@@ -43,6 +44,12 @@ KafkaTCPTransport._sock_recv, KafkaSSLTransport._sock_recv = (
     _receive_last_words,
 )
 parser.KafkaBytes = _Frame
+
+
+def forget_roles(admin: KafkaAdminClient) -> None:
+    """It would ask the same coordinator and controller for ever, though they had died or moved."""
+    admin._manager.cluster._coordinators.clear()
+    admin._controller_id = None
 
 
 @contextlib.contextmanager
