@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import threading
 
-from confluent_kafka.admin import AdminClient
+from kafka.errors import KafkaError
 
 from livefit_worker.broker.local import HOST, free_ports, local_kafka
+from livefit_worker.kafka.cluster import connect
+from livefit_worker.settings.cluster import ClusterSettings
 
 QUICK_FAILOVER = {
     "broker.session.timeout.ms": 2000,
@@ -49,30 +51,22 @@ class Relays:
 
 
 class FaultyCluster:
-    def __init__(self, kafka, relays, ports):
-        self.kafka, self.relays, self.brokers = kafka, relays, kafka.brokers
+    """Faults are steered by livefit's client: librdkafka's can crash when a coordinator dies."""
+
+    def __init__(self, kafka, client, relays, ports):
+        self.kafka, self.client, self.relays, self.brokers = kafka, client, relays, kafka.brokers
         self.relayed = ",".join(f"{HOST}:{port}" for port in ports)
 
-    def leader(self, topic, partition=0):
-        return self.kafka.nodes[self._topics()[topic].partitions[partition].leader]
-
-    def group_coordinator(self, group):
-        admin = self._admin()
-        return self.kafka.nodes[
-            admin.describe_consumer_groups([group])[group].result().coordinator.id
-        ]
+    def leader(self, topic):
+        return self.kafka.nodes[next(self._partitions([topic]))["leader_id"]]
 
     def is_in_sync(self):
-        topics = self._topics().values()
-        return all(
-            len(partition.isrs) == 3 for topic in topics for partition in topic.partitions.values()
-        )
+        with contextlib.suppress(KafkaError):
+            return all(len(partition["isr_nodes"]) == 3 for partition in self._partitions())
 
-    def _topics(self):
-        return self._admin().list_topics(timeout=60).topics
-
-    def _admin(self):
-        return AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
+    def _partitions(self, topics=None):
+        for topic in self.client.admin.describe_topics(topics):
+            yield from topic["partitions"]
 
 
 @contextlib.contextmanager
@@ -93,5 +87,8 @@ def faulty_cluster():
     with contextlib.closing(Relays()) as relays:
         for port, target in zip(outer, inner, strict=True):
             relays.add(port, target)
-        with local_kafka(nodes=3, adjust=adjust, java_options=["-XX:TieredStopAtLevel=1"]) as kafka:
-            yield FaultyCluster(kafka, relays, outer)
+        with (
+            local_kafka(nodes=3, adjust=adjust, java_options=["-XX:TieredStopAtLevel=1"]) as kafka,
+            connect(ClusterSettings(brokers=kafka.brokers)) as client,
+        ):
+            yield FaultyCluster(kafka, client, relays, outer)

@@ -34,9 +34,9 @@ def join_or_leave(game):
     if len(game.workers) > 3:
         game.stop([game.chance.choice(game.workers)])
     else:
-        members = len(game.stream.members())
+        members = game.member_count()
         game.start()
-        wait_until(lambda: len(game.stream.members()) > min(members, 3), 120)
+        wait_until(lambda: game.member_count() > min(members, 3), 120)
 
 
 def kill_a_leader(game):
@@ -49,7 +49,7 @@ def kill_the_coordinator(game):
 
 
 def kill_the_group_coordinator(game):
-    game.restart([game.cluster.group_coordinator(f"livefit.{game.stream.topic}")], while_down=True)
+    game.restart([game.cluster.leader("__consumer_offsets")], while_down=True)
 
 
 def restart_the_cluster(game):

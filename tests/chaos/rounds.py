@@ -9,7 +9,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
-import confluent_kafka as ck
+from kafka.errors import KafkaError
 
 from tests.chaos.checker import ViolationError, check, check_for_doubles
 from tests.chaos.faults import FAULTS
@@ -30,7 +30,7 @@ class Game:
         self.cluster, self.stream, self.chance = cluster, stream, chance
         self.workers, self.feeder = [], Feeder(stream, load, chance.random())
         self._flags, self._folder, self._sabotage = load.flags(stream.topic), folder, sabotage
-        self._fates = {}
+        self._fates, self._group = {}, f"livefit.{stream.topic}"
 
     def start(self, fate="", *flags):
         file = self._folder / uuid.uuid4().hex
@@ -83,7 +83,6 @@ class Game:
         """With `while_down`, work must go on before they are back."""
         for node in nodes:
             node.kill()
-        self.stream.reconnect()
         if while_down:
             self.await_progress()
         for node in nodes:
@@ -97,8 +96,10 @@ class Game:
         return first is not None and first > 0
 
     def delete_group(self):
-        group = f"livefit.{self.stream.topic}"
-        return not self.stream.admin.delete_consumer_groups([group])[group].exception()
+        return self.cluster.client.delete_group(self._group) == "OK"
+
+    def member_count(self):
+        return self.cluster.client.member_count(self._group)
 
     def finish(self):
         self.feeder.must_stop.set()
@@ -108,9 +109,8 @@ class Game:
         assert self.start("", "--until-end").wait(120) == 0
 
     def _committed(self):
-        with contextlib.suppress(ck.KafkaException):
-            return self.stream.committed()
-        self.stream.reconnect()
+        with contextlib.suppress(KafkaError):
+            return sum(self.cluster.client.group_offsets(self._group).values())
         return 0
 
 

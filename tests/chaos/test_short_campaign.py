@@ -3,8 +3,6 @@ import random
 import pytest
 
 from livefit_worker.broker.jars import MissingToolError
-from livefit_worker.kafka.cluster import connect
-from livefit_worker.settings.cluster import ClusterSettings
 from tests.chaos import faults
 from tests.chaos.checker import ViolationError
 from tests.chaos.cluster import faulty_cluster
@@ -38,15 +36,14 @@ def test_many_keys_through_faults(cluster):
 
 
 def test_a_group_is_found_again_when_its_coordinator_has_died(cluster):
-    with connect(ClusterSettings(brokers=cluster.brokers)) as client:
-        assert client.group_offsets("group") == {}
-        (node := cluster.group_coordinator("group")).kill()
-        try:
-            assert client.group_offsets("group") == {}
-        finally:
-            node.start()
-            cluster.kafka.wait_until_started()
-            wait_until(cluster.is_in_sync)
+    assert cluster.client.group_offsets("group") == {}
+    (node := cluster.leader("__consumer_offsets")).kill()
+    try:
+        assert cluster.client.group_offsets("group") == {}
+    finally:
+        node.start()
+        cluster.kafka.wait_until_started()
+        wait_until(cluster.is_in_sync)
 
 
 def test_the_checker_catches_a_worker_that_reads_aborted_records(cluster):

@@ -1,6 +1,7 @@
 """Connecting to a cluster, and asking it about topics and groups."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
@@ -118,8 +119,16 @@ class Cluster:
         found = self._ask(lambda: self.admin.list_group_offsets(group))[group]
         return {place: answer.offset for place, answer in found.items()}
 
-    def has_members(self, group: str) -> bool:
-        return bool(self._ask(lambda: self.admin.describe_groups([group]))[group]["members"])
+    def member_count(self, group: str) -> int:
+        def count() -> int:
+            found = self.admin.describe_groups([group])[group]
+            # A group that could not be described has no members either. Its error is text.
+            code = re.search(r"\d+", found["error"] or "")
+            if code and (error := errors.for_code(int(code[0]))) is not errors.GroupIdNotFoundError:
+                raise error(group)
+            return len(found["members"])
+
+        return int(self._ask(count))
 
     def delete_group(self, group: str) -> str:
         """ "OK", or the name of the error."""

@@ -34,7 +34,7 @@ def reset(cluster: Cluster, names: Names) -> None:
 def reset_key(cluster: Cluster, names: Names, key: str) -> None:
     if (definition := stored_definition(cluster, names)) is None:
         raise no_such_pipeline(cluster, names)
-    if cluster.has_members(names.group):
+    if cluster.member_count(names.group):
         raise _still_running(names)
     with maintenance(cluster, names, definition.state_partitions) as outbox:
         committed = Committed(cluster, names, strict=True)
@@ -54,7 +54,7 @@ def reset_key(cluster: Cluster, names: Names, key: str) -> None:
         outbox.send_coefficients([key], [None])
         outbox.flush()
         # A worker that joins after this check waits for the open transaction as it restores.
-        if cluster.has_members(names.group):
+        if cluster.member_count(names.group):
             raise _still_running(names)
 
 
