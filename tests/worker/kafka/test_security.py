@@ -96,7 +96,7 @@ def allow(stream, without=()):
 def run(livefit, stream, secured, monkeypatch):
     def command(*flags, listener="SASL_SSL", password=PASSWORD, name="run"):
         monkeypatch.setenv("LIVEFIT_PASSWORD", password)
-        own = ["y ~ x", "--topic", stream.topic, "--until-end"] if name == "run" else ["--json"]
+        own = ["y ~ x", "--topic", stream.topic, "--until-end"] if name == "run" else []
         quick = "--client=bootstrap_timeout_ms=2000"
         return livefit(
             name, *own, "--name", stream.topic, "--brokers", secured[1][listener], quick, *flags
@@ -117,7 +117,7 @@ def test_a_pipeline_needs_only_the_listed_acls(stream, secured, run, trust, way)
     if way == "mutual TLS":
         flags, listener = ["--tls-cert", secured[2] / "app.pem"], "SSL"
     assert (done := run(trust, *flags, listener=listener)).status == 0, done.err
-    assert_fit_of_d(run(trust, *flags, listener=listener, name="show").json)
+    assert_fit_of_d(run(trust, *flags, "--json", listener=listener, name="show").json)
 
 
 def test_topics_made_beforehand_need_no_create(stream, run, trust):
@@ -147,6 +147,14 @@ def test_a_missing_acl_says_so(stream, run, trust, missing, words):
     assert done.status == 2
     assert "for want of an ACL" in done.err
     assert words in done.err
+
+
+def test_a_group_that_cannot_be_seen_is_not_taken_for_stopped(stream, run, trust):
+    stream.run()
+    allow(stream, without=["GROUP"])
+    assert (
+        "for want of an ACL" in run(trust, "--username=app", "--key=a", "--yes", name="reset").error
+    )
 
 
 def test_each_mistake_is_named_and_no_password_is_shown(run, trust):
