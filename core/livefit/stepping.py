@@ -57,7 +57,7 @@ def fix_terms(
     """The values and texts of rows that will be learnt later. This adds to the faults."""
     values, texts = models.design.inputs.read(columns, len(keys), faults, awaits_label=True)
     rows = np.delete(np.arange(len(keys)), list(faults))
-    fixed, refused = np.ascontiguousarray(values[:, rows]), Faults()
+    fixed, refused = values.take(rows, axis=1), Faults()
     if models.has_lags:
         slots, refused = models.router.slots(fixed, keys[rows], partition, np.nan)
         models.shift_lags(fixed, slots)
@@ -81,7 +81,7 @@ def learn(
     rows, results = np.arange(count), models.new_results(count)
     if faults:
         rows = np.delete(rows, list(faults))
-        values, keys = values[:, rows], None if keys is None else keys[rows]
+        values, keys = values.take(rows, axis=1), None if keys is None else keys[rows]
     layout, unplaced, is_alone = store.layout, len(store.slots[UNPLACED]), True
     alarms = []
     for start, end, tick in models.router.chunks(values, partition):

@@ -22,6 +22,9 @@ class _Frame(io.BytesIO):
     def __len__(self) -> int:
         return self._size
 
+    def read(self, size: int | None = -1) -> Any:
+        return self.getbuffer()[self.tell() :] if size == -1 else super().read(size)
+
 
 def _receive_more_at_once(transport: Any) -> tuple[bytes, Exception | None]:
     """The original reads 4,096 bytes at a time. It still deals with every error."""
