@@ -84,7 +84,7 @@ def learn(
         values, keys = values.take(rows, axis=1), None if keys is None else keys[rows]
     layout, unplaced, is_alone = store.layout, len(store.slots[UNPLACED]), True
     alarms = []
-    for start, end, tick in models.router.chunks(values, partition):
+    for start, end, tick in models.router.chunks(values, partition, keys is not None):
         chunk, places = np.ascontiguousarray(values[:, start:end]), rows[start:end]
         slots, refused = models.router.slots(
             chunk, None if keys is None else keys[start:end], partition, tick

@@ -114,7 +114,7 @@ class Pipeline:
             _log_alarms(step.alarms)
         origins = [pl.Series(name, column) for name, column in (rows.origins or {}).items()]
         if step.faults:
-            names, origins = ([c.gather(step.accepted) for c in cs] for cs in (names, origins))
+            names, origins = ([c[step.accepted] for c in cs] for cs in (names, origins))
         columns = names + predictions.as_columns(step.results, self._model.others) + origins
         frame = pl.DataFrame(columns)
         return Outcome(step.accepted, frame, step.learnt, step.faults, step.is_repeatable)

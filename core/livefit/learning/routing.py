@@ -18,6 +18,8 @@ from livefit.terms.values import Faults
 
 CHUNK_ROWS = 7_500
 """So that a chunk stays in the processor's cache. At a power of two, its columns would collide."""
+KEYED_CHUNK_ROWS = 30_000
+"""Larger, since each chunk looks up its keys."""
 
 
 class Router:
@@ -34,10 +36,12 @@ class Router:
         self.removals[partition] |= saving.removal(self._store, slot)
         self._store.remove(slot)
 
-    def chunks(self, values: Floats, partition: int) -> Iterable[tuple[int, int, float]]:
+    def chunks(
+        self, values: Floats, partition: int, is_keyed: bool
+    ) -> Iterable[tuple[int, int, float]]:
         """Runs of rows, each within one tick of the clock that expires keys."""
-        count = values.shape[1]
-        cuts, ticks = {*range(0, count, CHUNK_ROWS), count}, np.zeros(count)
+        count, size = values.shape[1], KEYED_CHUNK_ROWS if is_keyed else CHUNK_ROWS
+        cuts, ticks = {*range(0, count, size), count}, np.zeros(count)
         if self._options.expire_keys:
             ticks = self.clocks[partition].advance(self._claimed_ticks(values))
             cuts.update((np.flatnonzero(ticks[1:] != ticks[:-1]) + 1).tolist())

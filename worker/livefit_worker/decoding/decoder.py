@@ -1,7 +1,6 @@
 """Messages to columns. Each is judged alone, so a bad one costs only itself."""
 
 import contextlib
-import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -55,14 +54,15 @@ class Decoder:
                         done[group[run]] = fill_from_table(
                             columns, group[run], flat_table(table), self._texts
                         )
-        if len(others := np.flatnonzero(~done)):
-            parts = bodies.take(others).to_list(), messages.take(others).to_list()
-            found = zip(
-                others.tolist(), map(schemas.__getitem__, ids[others].tolist()), *parts, strict=True
-            )
-            rows = [self._read(faults, *message) for message in found]
-            for field, cells in zip(self._fields, zip(*rows, strict=True), strict=True):
-                put(columns[field], others, list(cells))
+        others, rows = np.flatnonzero(~done), {}
+        parts = ids[others].tolist(), bodies.take(others).to_list(), messages.take(others).to_list()
+        for index, id_, body, message in zip(others.tolist(), *parts, strict=True):
+            try:
+                rows[index] = self._cells(schemas[id_], body, message)
+            except LivefitError as error:
+                faults[index] = error.args[0]
+        for field, cells in zip(self._fields, zip(*rows.values(), strict=True), strict=False):
+            put(columns[field], np.fromiter(rows, np.int64), list(cells))
         return Batch(len(ids), columns, faults, lambda index: messages.item(index) or b"")
 
     def usual_fields(self, messages: Spans) -> list[str]:
@@ -79,21 +79,15 @@ class Decoder:
     def _is_plain(self, schema: Schema) -> bool:
         return not schema.problem and schema.logical_types.keys().isdisjoint(self._fields)
 
-    def _read(
-        self, faults: Faults, index: int, schema: Schema, body: bytes, message: bytes
-    ) -> list[Any]:
-        """The cells of a message that is not plain, such as one with NaN, "NA" or a fault."""
-        try:
-            found, logical_types = self._record(schema, body, message)
-            for field in logical_types.keys() & self._fields:
-                found[field] = connect.plain_value(field, found.get(field), *logical_types[field])
-            return [
-                (label if as_text else number)(field, found.get(field))
-                for field, as_text in zip(self._fields, self._as_text, strict=True)
-            ]
-        except LivefitError as error:
-            faults[index] = error.args[0]
-            return [None if as_text else math.nan for as_text in self._as_text]
+    def _cells(self, schema: Schema, body: bytes, message: bytes) -> list[Any]:
+        """Of a message that is not plain, such as one with NaN, "NA" or a fault."""
+        found, logical_types = self._record(schema, body, message)
+        for field in logical_types.keys() & self._fields:
+            found[field] = connect.plain_value(field, found.get(field), *logical_types[field])
+        return [
+            (label if as_text else number)(field, found.get(field))
+            for field, as_text in zip(self._fields, self._as_text, strict=True)
+        ]
 
     def _record(
         self, schema: Schema, body: bytes, message: bytes

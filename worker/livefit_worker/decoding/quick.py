@@ -49,10 +49,11 @@ class QuickReader:
                 for ours, theirs in zip(cells, rows, strict=True):
                     ours[j, empty[taken]] = theirs[j, taken]
         others = np.flatnonzero(~done)
-        cells.lengths[:, others], cells.numbers[:, others] = NULL, np.nan
+        cells.numbers[:, others] = np.nan
         columns: dict[str, Any] = dict(zip(self._fields, cells.numbers, strict=False))
         for j, field in enumerate(self._fields):
             if self._as_text[j]:
+                cells.lengths[j, others] = NULL
                 spans = Spans(bodies.data, cells.starts[j], cells.lengths[j])
                 escaped = np.flatnonzero(cells.numbers[j] == 1)
                 columns[field] = _unescaped(
