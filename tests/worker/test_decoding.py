@@ -102,7 +102,7 @@ PLAIN = [
 
 
 def test_plain_messages_need_no_python(monkeypatch):
-    monkeypatch.delattr(Decoder, "_read")
+    monkeypatch.delattr(Decoder, "_cells")
     assert decode(PLAIN).columns["k"].to_list() == ["aé", "7", None, None, "é\n", "b", None]
     assert [decode(PLAIN).columns[field][3] for field in ("n.x", "x")] == [2, 7]
 
