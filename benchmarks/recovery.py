@@ -35,7 +35,7 @@ def seconds_to_resume(bed: Testbed, topic: str, how: str) -> Iterator[float]:
     staying, names = bed.start_worker(topic, *MODEL)
     for _ in range(ROUNDS):
         leaving = Process(staying.args)
-        while len(bed.cluster.admin.describe_groups([names.group])[names.group]["members"]) < 2:
+        while bed.cluster.member_count(names.group) < 2:
             time.sleep(0.1)
         time.sleep(2)
         serve_all(bed, topic, names)

@@ -1,13 +1,13 @@
 """A worker's memory over 100 million records, and then behind a quota on its output."""
 
-import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from kafka.protocol.admin import AlterClientQuotasRequest
+
 from benchmarks.harness import readings
 from benchmarks.testbed import PARTITIONS, Testbed, testbed
-from livefit_worker.broker.jars import java_command
 from livefit_worker.encoding import rows_as_json
 from livefit_worker.kafka.cluster import LATEST
 from livefit_worker.kafka.topics import describe_output
@@ -47,6 +47,18 @@ def backlogged(bed: Testbed, topic: str) -> Iterator[tuple[int, int]]:
         bed.delete(topic)
 
 
+def hold_back(bed: Testbed, client: str) -> None:
+    """kafka-python has the request for a quota, but no call that sends it."""
+    entry = AlterClientQuotasRequest.EntryData
+    quota = entry(
+        entity=[entry.EntityData(entity_type="client-id", entity_name=client)],
+        ops=[entry.OpData(key="producer_byte_rate", value=SLOW_BYTES_PER_S, remove=False)],
+    )
+    request = AlterClientQuotasRequest(entries=[quota], validate_only=False)
+    admin = bed.cluster.admin
+    assert not admin._manager.run(admin._send_request_to_controller, request).entries[0].error_code
+
+
 def run() -> None:
     with testbed() as bed:
         samples, peaks = (
@@ -61,15 +73,7 @@ def run() -> None:
             flush=True,
         )
 
-        quota = [
-            "--alter",
-            "--add-config",
-            f"producer_byte_rate={SLOW_BYTES_PER_S}",
-            "--client",
-            topic,
-        ]
-        tool = [*java_command(), "kafka.admin.ConfigCommand", "--bootstrap-server", bed.brokers]
-        subprocess.run([*tool, *quota], check=True, capture_output=True)
+        hold_back(bed, client=topic)
         slowed, deadline = [], time.monotonic() + SLOW_S
         while time.monotonic() < deadline:
             slowed.append(next(samples))

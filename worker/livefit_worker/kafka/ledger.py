@@ -131,7 +131,7 @@ class Ledger:
         self,
         generation: Any,
         then: Callable[[dict[int, state.Progress]], None],
-        hurry: bool = False,
+        publishing_pace: float,
     ) -> None:
         """Start to commit all that was handled. `then` is told once it is done."""
         due, shards = [], 0
@@ -143,7 +143,7 @@ class Ledger:
                     self._arrears[partition].records, len(self._models.store.slots[partition])
                 )
                 self._save(partition)
-        self.publisher.send(hurry)
+        self.publisher.send(publishing_pace)
         for partition in self._uncommitted.union(due):
             self._send_progress(partition)
         self._uncommitted.clear()

@@ -12,6 +12,8 @@ from livefit_worker.kafka.outbox import Outbox
 
 ROUND_S = 1.0
 MODELS_PER_ROUND = 500
+LIVE, BEHIND, HURRY = 1.0, 0.2, math.inf
+"""Paces. In a backlog a model is soon out of date, and each costs as much as 100 records."""
 
 
 class Publisher:
@@ -62,12 +64,12 @@ class Publisher:
         store = self._models.store
         store.shards.desks["unpublished"][store.slots_in(partition)] = False
 
-    def send(self, hurry: bool = False) -> None:
+    def send(self, pace: float) -> None:
         """The share of a round that the time since the last call has earned; or a whole one."""
-        if not self._due and self._may_have_more and (hurry or self._round_is_over):
+        if not self._due and self._may_have_more and (pace == HURRY or self._round_is_over):
             self._start_round()
-        earned = math.ceil(MODELS_PER_ROUND * (time.monotonic() - self._sent) / ROUND_S)
-        count, leaders = MODELS_PER_ROUND if hurry else earned, self._models.store.leaders
+        share = 1 if pace == HURRY else pace * (time.monotonic() - self._sent) / ROUND_S
+        count, leaders = math.ceil(MODELS_PER_ROUND * share), self._models.store.leaders
         keys, self._due, self._sent = self._due[:count], self._due[count:], time.monotonic()
         if gone := [key for key in self._gone if key not in leaders]:
             self._outbox.send_coefficients(gone, [None] * len(gone))

@@ -7,7 +7,7 @@ from collections import Counter
 from functools import partial
 
 from livefit_worker.decoding.registry import RegistryDownError
-from livefit_worker.kafka import hashing
+from livefit_worker.kafka import hashing, publishing
 from livefit_worker.kafka.allowance import Allowance, transaction_timeout_s
 from livefit_worker.kafka.holdings import Holdings
 from livefit_worker.kafka.intake import PIECES_AHEAD, Intake
@@ -102,7 +102,7 @@ class Tenure:
         is_time = waited_s >= BACKLOG_COMMIT_INTERVAL_S or not (intake.has_backlog or len(intake))
         if self._allowance.is_spent or (is_time and ledger.has_news):
             self._outbox.await_commit()
-            self._commit()
+            self._commit(publishing.BEHIND if intake.has_backlog else publishing.LIVE)
         elif waited_s > RECOVERED_S:
             job.vitals.failing_since = None
         if job.definition.labels_topic and time.monotonic() - self._chores_done >= CHORE_INTERVAL_S:
@@ -154,14 +154,14 @@ class Tenure:
         else:
             self._job.vitals.alarms.pop("hashing", None)
 
-    def _commit(self, hurry: bool = False) -> None:
+    def _commit(self, publishing_pace: float = publishing.LIVE) -> None:
         assert self._assignment
         self._committed = time.monotonic()
         if not self._has_begun_a_commit:
             self._has_begun_a_commit = True
             self._job.failed_commits += 1  # until it is done
         then = partial(self._note_success, *self._allowance.renew())
-        self._ledger.commit(self._assignment.generation, then, hurry)
+        self._ledger.commit(self._assignment.generation, then, publishing_pace)
         self._fit_timeout()
 
     def _fit_timeout(self) -> None:
@@ -190,7 +190,7 @@ class Tenure:
         for _ in range(MAX_LAST_ROUNDS):
             while not publisher.is_done:
                 self._job.group.stay()
-                self._commit(hurry=True)
+                self._commit(publishing.HURRY)
             self._outbox.flush()
             if self._holdings.has_others:
                 self._holdings.catch_up(until_rebalance=False)
