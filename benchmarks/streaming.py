@@ -6,7 +6,7 @@ from benchmarks.harness import readings, report
 from benchmarks.peers import setup
 from benchmarks.testbed import as_json, testbed
 
-RECORDS, ROUNDS = 5_000_000, 3
+RECORDS, ROUNDS = 5_000_000, 5
 PYTHON_PEER_RECORDS = 600_000
 """All of the input would take each of them over a minute."""
 STREAMS_TUNED = [
