@@ -5,8 +5,8 @@ import sys
 
 from benchmarks.harness import HEADER
 
-NAMES = "library", "options", "replay", "streaming", "latency", "inputs", "dashboard"
-NAMES += "stages", "recovery", "soak"
+NAMES = "library", "options", "replay", "streaming", "latency", "inputs", "sweep"
+NAMES += "dashboard", "stages", "recovery", "soak"
 
 print(HEADER)
 for name in sys.argv[1:] or NAMES:

@@ -79,6 +79,7 @@ def report(title: str, ours: list[Result], peers: list[Result]) -> None:
         return [f"{value:,.0f}" if value >= 100 else f"{value:.1f}" for value in found]
 
     ratios = [a.rate / b.rate for a, b in zip(ours, peers, strict=True)]
-    ratio = f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+    ratio = f"{statistics.median(ratios):.2f}×"
+    ratio += f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
     costs = (" / ".join(medians(field)) for field in ("cpu_ns", "peak_mb"))
     print("| " + " | ".join([title, *medians("rate"), ratio, *costs]) + " |", flush=True)
