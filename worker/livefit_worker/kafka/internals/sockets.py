@@ -23,6 +23,7 @@ class _Frame(io.BytesIO):
         return self._size
 
     def read(self, size: int | None = -1) -> Any:
+        """The body is read whole, by a decoder that takes a view."""
         return self.getbuffer()[self.tell() :] if size == -1 else super().read(size)
 
 
