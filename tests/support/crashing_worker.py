@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 from livefit_worker.cli.main import main
-from livefit_worker.kafka import internals, ledger, restoring, transactions, unpack
+from livefit_worker.kafka import internals, ledger, restoring, transactions
+from livefit_worker.kafka.internals import consuming
 
 COMMIT_STEPS = [
     "before flush",
@@ -56,7 +57,15 @@ def remove_fencing():
 
 
 def read_aborted_records():
-    unpack._aborted = lambda batches, is_control, aborted: is_control
+    """Of the input only. A worker that trusted aborted state would stop before it was judged."""
+    start = consuming._WholeFetch.__init__
+
+    def start_trustingly(fetch, *arguments, **options):
+        start(fetch, *arguments, **options)
+        if not fetch.topic_partition.topic.endswith(".state"):
+            fetch._aborted = []
+
+    consuming._WholeFetch.__init__ = start_trustingly
 
 
 SABOTAGES = {"no-fencing": remove_fencing, "read-aborted": read_aborted_records}
