@@ -61,8 +61,9 @@ class Decoder:
                 rows[index] = self._cells(schemas[id_], body, message)
             except LivefitError as error:
                 faults[index] = error.args[0]
+        indexes = np.fromiter(rows, np.int64)
         for field, cells in zip(self._fields, zip(*rows.values(), strict=True), strict=False):
-            put(columns[field], np.fromiter(rows, np.int64), list(cells))
+            put(columns[field], indexes, list(cells))
         return Batch(len(ids), columns, faults, lambda index: messages.item(index) or b"")
 
     def usual_fields(self, messages: Spans) -> list[str]:
