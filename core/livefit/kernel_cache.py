@@ -60,12 +60,13 @@ def _announce() -> None:
 
 @functools.cache
 def _folder(package: str) -> str:
-    """For this version of a package's kernels.
+    """The folder for the kernels of exactly this source code.
 
-    numba notices a change to a kernel's own file, but not to the kernels that it calls.
+    A kernel compiles in the functions and constants that it imports, and those may be computed in
+    any other module. So every file counts, where numba itself would look only at the kernel's own.
     """
     folders = {Path(sys.modules[name].__path__[0]) for name in ("livefit", package)}
     sources = map(Path.read_bytes, sorted(p for folder in folders for p in folder.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(source for source in sources if b"kernel\n" in source))
+    digest = hashlib.sha256(b"\0".join(sources))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("livefit")
     return str(Path(root, digest.hexdigest()[:16] + "-checked" * bool(vars(config)["BOUNDSCHECK"])))
