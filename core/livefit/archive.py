@@ -23,12 +23,14 @@ class _Header(BaseModel):
     options: Options
     clock: Clock
     parts: list[tuple[Key, int, int]]  # with their sizes
+    time_units: dict[str, str] = {}
 
 
 class Archive(NamedTuple):
     options: Options
     clock: Clock
     parts: saving.Parts
+    time_units: dict[str, str]
 
     def check_fits(self, options: Options, keyed: bool) -> None:
         shaping = _SHAPING | ({"expire_keys"} if self.options.expire_keys else set())
@@ -40,6 +42,7 @@ class Archive(NamedTuple):
     def load_into(self, models: Models, partition: int = 0) -> None:
         models.load(self.parts, partition)
         models.router.clocks[partition] = self.clock
+        models.time_units.adopt(self.time_units)
 
 
 def to_bytes(models: Models) -> bytes:
@@ -57,6 +60,7 @@ def to_bytes(models: Models) -> bytes:
         options=Options.of(**models.options.model_dump(include=set(Options.model_fields))),
         clock=models.router.clocks[0],
         parts=[(key, part, len(data)) for (key, part), data in parts.items()],
+        time_units=models.time_units.settled,
     )
     return seal(b"".join([header.model_dump_json().encode(), b"\n", *parts.values()]))
 
@@ -70,4 +74,4 @@ def from_bytes(data: bytes) -> Archive:
     ends = itertools.accumulate(size for *_, size in header.parts)
     places = zip(header.parts, ends, strict=True)
     parts = {(key, part): body[end - size : end] for (key, part, size), end in places}
-    return Archive(header.options, header.clock, parts)
+    return Archive(header.options, header.clock, parts, header.time_units)

@@ -1,7 +1,10 @@
 """Errors that a user can act on."""
 
 import difflib
+import re
 from collections.abc import Collection
+
+MAX_CELL_SHOWN = 40
 
 
 class LivefitError(ValueError):
@@ -10,6 +13,18 @@ class LivefitError(ValueError):
 
 class Circumstance(str):
     """A reason to reject a record that rests on more than the records of its own partition."""
+
+
+def about_cell(problem: str, cell: object, fix: str = "") -> str:
+    """A reason to reject a row, which shows the cell at fault."""
+    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+    shown = text[:MAX_CELL_SHOWN] + "..." * (len(text) > MAX_CELL_SHOWN)
+    return f"{problem}: {shown!r}" + f"; {fix}" * bool(fix)
+
+
+def gist(reason: str) -> str:
+    """A reason without its cell, by which rejects of one kind are counted together."""
+    return re.split(""": ['"]""", reason, maxsplit=1)[0]
 
 
 def no_such_field(name: str, available: Collection[str]) -> str:

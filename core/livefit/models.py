@@ -37,6 +37,7 @@ class Models:
         if options.needs_time and not options.time:
             raise LivefitError("a span of time needs the rows' times: name their field with --time")
         self.options, self.design = options, Design(options)
+        self.time_units = self.design.inputs.time_units
         self.store = Store(options, self.design.layout)
         self.router = Router(options, self.design.inputs, self.store)
         self._lags = lags.lag_table(self.design.inputs.sources)
@@ -116,12 +117,12 @@ class Models:
         return predictions.as_prediction(self.predict_learn(z, np.array([slot]), learn=False).data)
 
     def checkpoint(self, slot: int) -> Callable[[], None]:
-        """A function that undoes what `expand` does for this slot."""
+        """A function that undoes what reading and `expand` do for this slot."""
         shards, layout = self.store.shards, self.store.layout
-        history = shards.histories[slot].copy()
+        history, units = shards.histories[slot].copy(), dict(self.time_units.settled)
 
         def undo() -> None:
-            shards.histories[slot] = history
+            shards.histories[slot], self.time_units.settled = history, units
             if layout is not self.store.layout:
                 self.design.use(layout)
                 self.store.revert(shards, layout)
@@ -149,7 +150,7 @@ class Models:
         for learner in self._rivals:
             shards = list(map(learner.rival, self.store.ring(self.store.leaders[fit.key])))
             fit.compared.append(comparing.compared(learner.name, shards, self.store.layout, fit))
-        fit.notes += notes(fit)
+        fit.notes += notes(fit, self.store.layout)
         return comparing.published_by(fit, self.options.learner) if self._publisher_row else fit
 
     def overall_scores(self) -> dict[str, Scores]:
@@ -173,3 +174,4 @@ class Models:
 
     def load(self, parts: saving.Parts, partition: int = 0) -> None:
         saving.load(self.store, self.design, parts, partition)
+        self.time_units.has_history |= bool(parts)

@@ -15,11 +15,13 @@ from pydantic import (
 
 from livefit.errors import LivefitError, no_such_field
 from livefit.span import Span, SpanOption, require_time
+from livefit.terms.formula import Formula
 from livefit.terms.parser import parse
 
 MAX_WINDOW_ROWS = 10_000_000
 EVERY_FIELD = "*"
 
+TimeUnit = Literal["unix", "s", "ms", "us", "ns", "days", "spreadsheet", "year", "yyyymmdd"]
 RiverName = Literal["river-sgd", "river-bayes"]
 RiverSetting = Literal["lr", "intercept_lr", "l2", "alpha", "beta", "smoothing"]
 
@@ -37,6 +39,9 @@ class Options(BaseModel):
     '''such as "price ~ size + C(city)"'''
     time: str | None = None
     """the field that holds each row's time (on Kafka, by default, the message's timestamp)"""
+    time_unit: dict[str, TimeUnit] = {}
+    """what a time that is a number counts: s, ms, us, ns or days since 1970, unix (any of the first
+    four, by size), spreadsheet, year or yyyymmdd; as day=spreadsheet for one field"""
     weight: str | None = None
     """the field that holds each row's weight, as in weighted least squares"""
     half_life: SpanOption | None = None
@@ -93,7 +98,7 @@ class Options(BaseModel):
     def _ranges(cls, given: Any) -> Any:
         ranges = given
         if not isinstance(given, dict):
-            ranges = {field: text.split("..") for field, text in assignments(given)}
+            ranges = {field: text.split("..") for field, text in one_each(given).items()}
         try:
             ranges = {
                 field: (_bound(low, -math.inf), _bound(high, math.inf))
@@ -114,6 +119,11 @@ class Options(BaseModel):
             marks.setdefault(field, []).extend(map(str, values))
         return marks
 
+    @field_validator("time_unit", mode="before")
+    @classmethod
+    def _units(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else one_each(given)
+
     @field_validator("compare", mode="before")
     @classmethod
     def _names(cls, given: Any) -> Any:
@@ -126,7 +136,7 @@ class Options(BaseModel):
     @field_validator("river", mode="wrap")
     @classmethod
     def _river_settings(cls, given: Any, validate: Any) -> Any:
-        settings = validate(given if isinstance(given, dict) else dict(assignments(given)))
+        settings = validate(given if isinstance(given, dict) else one_each(given))
         if 0 in (settings.get("alpha"), settings.get("beta")) or settings.get("smoothing", 0) >= 1:
             raise ValueError("should have alpha and beta above 0, and smoothing below 1")
         return settings
@@ -181,7 +191,10 @@ class Options(BaseModel):
 
     def resolved(self, fields: list[str]) -> Self:
         """With `.` spelt out as those of `fields` that have no other role."""
-        formula = parse(self.formula).resolve(f for f in fields if f not in self.reserved_fields)
+        formula = parse(self.formula).resolve(fields, self.reserved_fields)
+        return self.with_formula(formula)
+
+    def with_formula(self, formula: Formula) -> Self:
         return self.of(**self.model_dump(by_alias=True) | {"formula": str(formula)})
 
     def differences(self, other: "Options", names: set[str]) -> str:
@@ -216,6 +229,15 @@ def assignments(given: Any) -> list[tuple[str, str]]:
     items = given if isinstance(given, list | tuple) else str(given).split(";")
     parts = (str(item).rpartition("=") for item in items)
     return [(field.strip() or EVERY_FIELD, text.strip()) for field, _, text in parts]
+
+
+def one_each(given: Any) -> dict[str, str]:
+    """As `assignments`, where a second rule for a name would silently undo the first."""
+    rules: dict[str, str] = {}
+    for name, text in assignments(given):
+        if rules.setdefault(name, text) != text:
+            raise ValueError(f"should have one rule for {name}")
+    return rules
 
 
 def _bound(given: Any, default: float) -> float:

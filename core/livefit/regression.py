@@ -9,6 +9,7 @@ import polars as pl
 
 from livefit import archive
 from livefit.errors import LivefitError, no_such_field
+from livefit.frames import Frame, categories_of, columns_of
 from livefit.jit import Floats
 from livefit.learning.merging import collapse
 from livefit.learning.routing import CHUNK_ROWS
@@ -17,13 +18,15 @@ from livefit.options import Options
 from livefit.reports.documents import Fit
 from livefit.reports.predictions import SHOWN, SIZE, Prediction, as_columns, as_prediction
 from livefit.single import SingleRows
+from livefit.terms import times
+from livefit.terms.advice import with_category_advice
+from livefit.terms.direction import MOST_ROWS, is_newest_first
 from livefit.terms.expressions import Field
 from livefit.terms.formula import Term
+from livefit.terms.parser import parse
 from livefit.terms.values import Faults, flattened
 
 Row = Mapping[str, Any]
-Frame = Any
-"""A polars or pandas DataFrame, or a mapping from field names to columns."""
 
 
 class Regression:
@@ -151,19 +154,50 @@ class Regression:
         return self._rows({name: [row[name]] for name in row if name not in nested}, 1, learn).data
 
     def _many(self, frame: Frame, learn: bool) -> Floats:
-        columns = _columns_of(frame)
-        return self._rows(columns, len(next(iter(columns.values()), ())), learn)
+        columns = columns_of(frame, None if self._has_dot else self._needed)
+        counted = next((field for field in self._fields if field in columns), None)
+        first = columns[counted] if counted else next(iter(columns.values()), ())
+        return self._rows(columns, len(first), learn, is_first=not self._has_learnt)
 
-    def _rows(self, columns: dict[str, Any], count: int, learn: bool) -> Floats:
-        if self._has_dot:  # spelt out only by a call that succeeds
+    @property
+    def _has_learnt(self) -> bool:
+        return bool(self._models.store.shards.books[self._slot[0]]["own"]["learnt"])
+
+    def _spelt_out(self, columns: dict[str, Any]) -> Options:
+        """The options with `.` resolved, and with C() around the columns of a categorical type."""
+        options = self._models.options
+        options = options.resolved(list(columns)) if self._has_dot else options
+        if categories := categories_of(columns):
+            return options.with_formula(parse(options.formula).with_categories(categories))
+        return options
+
+    def _refuse_newest_first(self, columns: dict[str, Any]) -> None:
+        """A frame cannot be turned round, since the result would depend on how it was cut up."""
+        options = self._models.options
+        if (time := options.time) and options.order_dependence:
+            moments = times.seconds(time, columns[time][:MOST_ROWS], {})
+            if is_newest_first(moments, None):
+                raise LivefitError(
+                    f"the rows run newest first, and {options.order_dependence} needs the oldest "
+                    f"first: sort them by {time}"
+                )
+
+    def _rows(
+        self, columns: dict[str, Any], count: int, learn: bool, is_first: bool = False
+    ) -> Floats:
+        if (self._has_dot or is_first) and (
+            (options := self._spelt_out(columns)).formula != self.formula
+        ):  # the formula changes only by a call that succeeds
             resolved = type(self).__new__(type(self))
-            resolved._start(self._models.options.resolved(list(columns)))
-            results = resolved._rows(columns, count, learn)
+            resolved._start(options)
+            results = resolved._rows(columns, count, learn, is_first)
             vars(self).update(vars(resolved))
             return results
         self._require(columns, learn)
         if any(len(columns[field]) != count for field in self._needed & columns.keys()):
             raise LivefitError("the columns differ in length")
+        if is_first and learn:
+            self._refuse_newest_first(columns)
         models, faults = self._models, Faults()
         # A bad row in a later chunk undoes the earlier ones. Chunks are at least as large as the
         # window, so that the copy this needs never costs more than the rows do.
@@ -186,20 +220,8 @@ class Regression:
         if faults:
             if before:
                 self._restore(before)
-            raise LivefitError(f"row {min(faults)}: " * (count > 1) + faults[min(faults)])
+            reason = faults[min(faults)]
+            if not self._has_learnt and 2 * len(faults) > min(count, size):
+                reason = with_category_advice(reason, models.design.formula)
+            raise LivefitError(f"row {min(faults)}: " * (count > 1) + reason)
         return results
-
-
-def _columns_of(frame: Frame) -> dict[str, Any]:
-    """By name, with a polars struct's fields under dotted paths."""
-    if not isinstance(frame, pl.DataFrame) and not hasattr(frame, "items"):
-        raise LivefitError("expected a data frame or a mapping of columns; learn_one takes a row")
-    columns: dict[str, Any] = {}
-    for name, column in (frame.to_dict() if isinstance(frame, pl.DataFrame) else frame).items():
-        if isinstance(column, pl.Series) and column.dtype == pl.Struct:
-            columns |= {f"{name}.{n}": c for n, c in _columns_of(column.struct.unnest()).items()}
-        elif isinstance(column, pl.Series) and column.dtype == pl.Float64:
-            columns[name] = column.to_numpy()  # far quicker to slice
-        else:  # pandas would slice some indexes by label
-            columns[str(name)] = getattr(column, "array", column)
-    return columns

@@ -1,5 +1,6 @@
 """The step: from a batch of fields, through each row's model, to predictions."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +13,14 @@ from livefit.jit import Floats, Ints
 from livefit.learning.store import UNPLACED, Key
 from livefit.models import Models
 from livefit.reports import predictions
+from livefit.terms.rows import WEIGHT
 from livefit.terms.values import Faults
+
+UNLEARNT = ("missing_feature", "no_target", "zero_weight", "too_old", "wild_time")
+"""Why a row that has a prediction is not learnt."""
+
+Lacking = dict[str, np.ndarray]
+"""For each field that some rows of a batch have no value for, a mask of those rows."""
 
 
 class Alarm(NamedTuple):
@@ -31,6 +39,8 @@ class Step(NamedTuple):
     alarms: list[Alarm]
     is_repeatable: bool
     """Whether these rows and their partition's own shards decided it all."""
+    unlearnt: Counter[str]  # by the reasons in UNLEARNT
+    lacking: Lacking
 
 
 Published = Callable[[Ints, Floats], Floats]
@@ -48,23 +58,32 @@ def step(
     """Predict each row that is not among the `faults`, then learn it."""
     faults = dict(faults)
     values, texts = models.design.inputs.read(columns, count, faults)
-    return learn(models, values, texts, faults, keys, partition)
+    lacking = models.design.inputs.lacking(values)
+    return learn(models, values, texts, faults, keys, partition)._replace(lacking=lacking)
 
 
 def fix_terms(
     models: Models, columns: Mapping[str, Any], faults: Faults, keys: pl.Series, partition: int
-) -> tuple[Floats, list[str]]:
-    """The values and texts of rows that will be learnt later. This adds to the faults."""
+) -> tuple[Floats, list[str], Lacking]:
+    """The values and texts of rows that will be learnt later. This adds to the faults.
+
+    A new level gets its column now, so that a row for which there is no room is rejected whole.
+    """
     values, texts = models.design.inputs.read(columns, len(keys), faults, awaits_label=True)
-    rows = np.delete(np.arange(len(keys)), list(faults))
+    rows, lacking = (
+        np.delete(np.arange(len(keys)), list(faults)),
+        models.design.inputs.lacking(values),
+    )
     fixed, refused = values.take(rows, axis=1), Faults()
     if models.has_lags:
         slots, refused = models.router.slots(fixed, keys[rows], partition, np.nan)
         models.shift_lags(fixed, slots)
         values[:, rows] = fixed
-    found = models.design.rows(fixed, texts, learn=False)[1] | refused
+    fixed[:, list(refused)] = np.nan
+    found = models.design.rows(fixed, texts, learn=True, awaits_label=True)[1] | refused
+    models.store.adopt(models.design.layout)
     faults |= {int(rows[row]): reason for row, reason in found.items()}
-    return values, texts
+    return values, texts, lacking
 
 
 def learn(
@@ -83,7 +102,7 @@ def learn(
         rows = np.delete(rows, list(faults))
         values, keys = values.take(rows, axis=1), None if keys is None else keys[rows]
     layout, unplaced, is_alone = store.layout, len(store.slots[UNPLACED]), True
-    alarms = []
+    alarms, unlearnt = [], Counter[str]()
     for start, end, tick in models.router.chunks(values, partition, keys is not None):
         chunk, places = np.ascontiguousarray(values[:, start:end]), rows[start:end]
         slots, refused = models.router.slots(
@@ -96,6 +115,7 @@ def learn(
             z, slots, places = z[kept], slots[kept], places[kept]
         found = models.predict_learn(z, slots, published=published and partial(published, places))
         results[:, done : (done := done + len(z))] = found
+        unlearnt += _unlearnt(z, found, awaits_label=bool(published))
         alarms += _alarms(models, slots, found)
         is_alone = is_alone and store.are_alone(slots)
     is_alone &= layout is store.layout and unplaced == len(store.slots[UNPLACED])
@@ -106,7 +126,26 @@ def learn(
         int(results[predictions.LEARNT, :done].sum()),
         alarms,
         is_alone and not any(isinstance(why, Circumstance) for why in faults.values()),
+        unlearnt,
+        {},
     )
+
+
+def _unlearnt(z: Floats, results: Floats, awaits_label: bool) -> Counter[str]:
+    """A row that awaits its label is counted when that comes, or by its join if it never does."""
+    if (results[predictions.LEARNT] == 1).all() and not results[predictions.WILD].any():
+        return Counter()
+    has_target = ~np.isnan(results[predictions.ACTUAL])
+    is_due = has_target | (not awaits_label)
+    is_complete = results[predictions.STATUS] != predictions.MISSING_FEATURE
+    masks = (
+        is_due & ~is_complete,
+        is_due & is_complete & ~has_target,
+        is_complete & has_target & (z[:, *WEIGHT] == 0),
+        results[predictions.LATE],
+        results[predictions.WILD],
+    )
+    return +Counter({why: int(mask.sum()) for why, mask in zip(UNLEARNT, masks, strict=True)})
 
 
 def _alarms(models: Models, slots: Ints, results: Floats) -> list[Alarm]:

@@ -60,6 +60,26 @@ def solve(sums: Floats, rows: float, penalty: float, solution: Solution) -> None
 
 
 @inner_kernel
+def spans_constant(sums: Floats, rows: float, solution: Solution) -> bool:
+    """Whether the kept terms can add up to column 0, given a solution without it or a penalty."""
+    upper, slopes, pivots, scales, _ = solution
+    width, residual = len(scales), dd.load(sums, 0)
+    scaled = slopes[0]  # column 0 has no regression of its own to keep here
+    for k in range(width):
+        dd.store(scaled, k, dd.load(sums, position(0, k, width)))
+    for k in range(1, width - 1):
+        if pivots[0, k] > 0:
+            entry = dd.load(scaled, k)
+            residual = dd.subtract(
+                residual, dd.raw_product(entry, dd.divide(entry, dd.load(pivots, k)))
+            )
+            for j in range(k + 1, width - 1):
+                share = dd.raw_product(entry, dd.load(upper[j], k))
+                dd.store(scaled, j, dd.subtract(dd.load(scaled, j), share))
+    return bool(residual[0] <= (rounding_share(rows) + RANK_TOLERANCE) * sums[0, 0])
+
+
+@inner_kernel
 def _eliminate(
     sums: Floats, j: int, kept_end: int, upper: Floats, pivots: Floats, scaled: Floats
 ) -> dd.Pair:

@@ -40,6 +40,7 @@ class Settled:
     matched: int = 0
     unlabelled: int = 0
     crowded_out: int = 0  # of the unlabelled
+    turned_away: int = 0  # rows that met their labels and then a limit; the labels are refused
 
 
 class Join:
@@ -57,7 +58,7 @@ class Join:
     ) -> tuple[Step, Settled]:
         """A label's `receipt` is kept while it waits, and comes back if it is refused."""
         count, faults, bad_labels = len(rows.ids), dict(rows.faults), dict(labels.faults)
-        values, texts = stepping.fix_terms(
+        values, texts, lacking = stepping.fix_terms(
             self._models, rows.columns, faults, keys, self._partition
         )
         targets = self._halves.read_labels(labels.columns, len(labels.ids), bad_labels)
@@ -83,7 +84,9 @@ class Join:
         found = self._matcher.match(kinds, hashes, places, stamps)
         step, matched = self._learn(np.flatnonzero(is_row), new_rows, found)
         faults |= {int(of_rows[index]): reason for index, reason in step.faults.items()}
-        step = step._replace(accepted=of_rows[step.accepted], faults=dict(sorted(faults.items())))
+        step = step._replace(
+            accepted=of_rows[step.accepted], faults=dict(sorted(faults.items())), lacking=lacking
+        )
 
         unmatched = ~np.isin(new_labels, matched)
         receipts = np.fromiter(map(receipt, of_labels[unmatched].tolist()), object)
@@ -129,9 +132,9 @@ class Join:
         step = stepping.learn(self._models, values, texts, {}, keys, self._partition, published)
         failed = {event: reason for event, reason in step.faults.items() if not is_new[event]}
         found.refused += [(label_of[event], reason) for event, reason in failed.items()]
-        found.unlabelled += places[list(failed)].tolist()
+        found.turned_away = len(failed)
         used = step.accepted[~is_new[step.accepted]]
-        self.rows.release(places[used])
+        self.rows.release(np.append(places[used], places[list(failed)]))
 
         faults = {int(events[e]): reason for e, reason in step.faults.items() if is_new[e]}
         halves.spoil(rows[list(faults)].tolist())
@@ -144,4 +147,4 @@ class Join:
         refused = [(self.labels.objects[place, 0], reason) for place, reason in found.refused]
         self.labels.release(np.array([place for place, _ in found.refused], np.int64))
         self.rows.release(np.array(found.unlabelled, np.int64))
-        return Settled(refused, 0, len(found.unlabelled), found.crowded_out)
+        return Settled(refused, 0, len(found.unlabelled), found.crowded_out, found.turned_away)

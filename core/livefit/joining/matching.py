@@ -30,6 +30,7 @@ class Matches:
     refused: list[tuple[int, str]] = field(default_factory=list)  # (label, reason)
     unlabelled: list[int] = field(default_factory=list)  # rows that will wait no longer
     crowded_out: int = 0
+    turned_away: int = 0
 
 
 class Matcher:

@@ -67,7 +67,7 @@ def predict_learn(
 
         shards.desks[slot].changed = shards.desks[slot].unpublished = True
         before = book.own.learnt
-        held, wild = shards.held[slot], book.wild
+        held, wild, late = shards.held[slot], book.wild, book.late
         confirmed = book.holding and jumps.settle(book, leader.whole, held, z)
         for turn in range(0 if confirmed else 1, 2):
             if turn and not aged and not jumps.admit(rules, book, leader.whole, held, z):
@@ -75,7 +75,7 @@ def predict_learn(
             _remember(shards, rules, slot, z if turn else held, work)
             if not (aged and followed and _follow(shards, rules, slot, z, aged, work)):
                 rederive(shards, rules, slot, work)
-        result[out.WILD] = book.wild - wild
+        result[out.WILD], result[out.LATE] = book.wild - wild, book.late - late
         result[out.LEARNT] = book.own.learnt - before
     _add_intervals(rules.series, results)
 

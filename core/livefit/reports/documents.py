@@ -84,7 +84,7 @@ class Fit(BaseModel):
     effective_n: float = Field(description="less than n under a half-life")
     dof: float = Field(description="residual degrees of freedom")
     level: float
-    r_squared: float | None = Field(description="uncentred when there is no intercept")
+    r_squared: float | None = Field(description="uncentred when the terms span no constant")
     residual_sd: float | None
     terms: list[Coefficient]
     scores: Scores

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from livefit.algebra.solve import Solution, rounding_share
+from livefit.algebra import double_double as dd
+from livefit.algebra.solve import Solution, rounding_share, solve, spans_constant
 from livefit.algebra.sums import position, triangle_places
 from livefit.jit import Floats, Ints, inner_kernel, lean_kernel
 from livefit.learning import decay
@@ -20,7 +21,7 @@ from livefit.terms.layout import Layout
 
 _TERM_FIELDS = tuple(Coefficient.model_fields)
 _SUMMARY_FIELDS = ("effective_n", "dof", "r_squared", "residual_sd")
-_DOF, _LATEST_WEIGHT = 1, len(_SUMMARY_FIELDS)
+_DOF, _R_SQUARED, _LATEST_WEIGHT = 1, 2, len(_SUMMARY_FIELDS)
 
 
 def fits(store: Store, keys: list[Key], with_sums: bool) -> list[Fit]:
@@ -118,14 +119,33 @@ def _refit_each(
         penalty = refit(rules, sums[i], extent, solution)
         for j in range(rules.width):
             excluded[i, j] = solution.excluded[j]
-        _summarise(solution, extent, penalty, summaries[i])
+        residual, total = _summarise(solution, extent, penalty, summaries[i])
         latest = decay.latest_clock(rules, extent)
         summaries[i, _LATEST_WEIGHT] = decay.weight_at(rules, latest, extent.landmark)
         _estimate(solution, sums[i], extent.n, summaries[i, _DOF], estimates[i], errors[i])
+        noise = rounding_share(extent.n) * solution.scales[rules.width - 1]
+        if not rules.intercept:
+            if penalty:
+                solve(sums[i], extent.n, 0.0, solution)
+            if spans_constant(sums[i], extent.n, solution):
+                total = _centred_total(sums[i], rules.width)
+        summaries[i, _R_SQUARED] = 1 - residual / total if total > noise else np.nan
 
 
 @inner_kernel
-def _summarise(solution: Solution, extent: Record, penalty: float, summary: Floats) -> None:
+def _centred_total(sums: Floats, width: int) -> float:
+    """Σy² − (Σy)² / n."""
+    y = width - 1
+    sum_y = dd.load(sums, position(0, y, width))
+    explained = dd.raw_product(sum_y, dd.divide(sum_y, dd.load(sums, 0)))
+    return dd.subtract(dd.load(sums, position(y, y, width)), explained)[0]
+
+
+@inner_kernel
+def _summarise(
+    solution: Solution, extent: Record, penalty: float, summary: Floats
+) -> tuple[float, float]:
+    """Fill in all but R², and return its two sums of squares. An intercept centres the total."""
     upper, slopes, pivots, scales, _ = solution
     y = len(scales) - 1
     dof = summary[0] = decay.effective_rows(extent)
@@ -137,8 +157,8 @@ def _summarise(solution: Solution, extent: Record, penalty: float, summary: Floa
             residual -= penalty * slopes[y, 0, k] * slopes[y, 0, k]
     residual = max(residual, 0.0)
     summary[_DOF] = max(dof, 0.0)
-    summary[2] = 1 - residual / total if total > rounding_share(extent.n) * scales[y] else np.nan
     summary[3] = math.sqrt(residual / dof * extent.mass / extent.mass2) if dof >= 1 else np.nan
+    return residual, total
 
 
 @inner_kernel

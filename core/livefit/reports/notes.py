@@ -4,20 +4,26 @@ from collections.abc import Iterator
 
 from livefit.reports.documents import Fit
 from livefit.reports.tables import counted
+from livefit.terms.expressions import Field, Lag, a_row_earlier, spell
+from livefit.terms.formula import Formula, Term
+from livefit.terms.layout import Layout
 
 FEW_DEGREES_OF_FREEDOM = 10
 NOTABLE_AUTOCORRELATION = 0.3
 
 
-def notes(fit: Fit) -> Iterator[str]:
+def notes(fit: Fit, layout: Layout) -> Iterator[str]:
     if fit.dof < FEW_DEGREES_OF_FREEDOM:
         yield f"Too few rows to be sure of much: {fit.dof:.3g} more than there are coefficients."
     if unknown := [term.name for term in fit.terms if term.estimate is None]:
         yield f"Not determined (constant, or collinear with earlier terms): {', '.join(unknown)}"
+    for category, (first, second) in layout.lookalikes.items():
+        name = spell(category, quoted=False)
+        yield f"{name} has the levels {first!r} and {second!r}, which are fitted apart."
     if (fit.drift.autocorrelation or 0) > NOTABLE_AUTOCORRELATION:
         yield (
             f"The errors are autocorrelated ({fit.drift.autocorrelation:.2f}), so the standard "
-            f"errors are too small. A term such as lag({fit.target}, 1) may help."
+            f"errors are too small.{_lag_advice(layout.formula)}"
         )
     if fit.drift.active:
         side = "above" if fit.drift.direction == "high" else "below"
@@ -39,3 +45,11 @@ def notes(fit: Fit) -> Iterator[str]:
         yield f"Not learnt: {counted(fit.late_rows, 'row')} too old for the window or half-life."
     if fit.held_rows:
         yield "The last row is far in time from the others, and waits for the next to confirm it."
+
+
+def _lag_advice(formula: Formula) -> str:
+    target = formula.target
+    lagged = Term(tuple(map(a_row_earlier, target.factors)))
+    if lagged in formula.terms or not all(isinstance(i, Field | Lag) for i in target.inputs):
+        return ""
+    return f" If rows come in one order with their targets, the term {lagged} may help."

@@ -10,10 +10,10 @@ import polars as pl
 from livefit.jit import Floats
 
 PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, DEVIATION, N, STATUS = range(8)
-LEARNT, ALARM, WILD = range(8, SIZE := 11)
-"""The results' rows. The last three say what the row set off: how many rows were learnt, a drift
-alarm's direction, and whether an earlier row's time turned out wild. Then comes a row for the
-predictions of each of `Options.others`."""
+LEARNT, ALARM, WILD, LATE = range(8, SIZE := 12)
+"""The results' rows. The last four say what the row set off: how many rows were learnt, a drift
+alarm's direction, whether an earlier row's time turned out wild, and whether its own was too old.
+Then comes a row for the predictions of each of `Options.others`."""
 SHOWN = PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS
 SCORED = PREDICTION, UPPER, DEVIATION, STATUS
 """What scoring needs of a prediction."""

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from livefit.errors import Circumstance
+from livefit.errors import Circumstance, about_cell
 from livefit.jit import Floats
 from livefit.options import Options
 from livefit.terms import program, rows
-from livefit.terms.expressions import spell
+from livefit.terms.expressions import Field, Lag, field_of, spell
 from livefit.terms.formula import MAX_COLUMNS
 from livefit.terms.inputs import Inputs
 from livefit.terms.layout import Layout, Levels, column_count
 from livefit.terms.parser import parse
-from livefit.terms.values import Faults
+from livefit.terms.values import Faults, level
 
 
 class Design:
@@ -22,7 +22,9 @@ class Design:
         self._category_rows = [self.inputs.sources.index(c) for c in self._categories]
         self.use(Layout(self.formula, [[] for _ in self._categories]))
 
-    def rows(self, values: Floats, texts: list[str], learn: bool) -> tuple[Floats, Faults]:
+    def rows(
+        self, values: Floats, texts: list[str], learn: bool, awaits_label: bool = False
+    ) -> tuple[Floats, Faults]:
         """Rows (see `livefit.terms.rows`), good until the next call, and their faults.
 
         `layout` changes if they bring new levels.
@@ -35,7 +37,9 @@ class Design:
             return z, faults
         # Only a row that will be learnt earns its level a column.
         earning = (values[self._category_rows] == program.UNSEEN).any(axis=0)
-        earning &= (z[:, *rows.KIND] != rows.INCOMPLETE) & self.inputs.labelled(values)
+        earning &= (z[:, *rows.KIND] != rows.INCOMPLETE) & (
+            self.inputs.labelled(values) | awaits_label
+        )
         earning[list(faults)] = False
         if not earning.any():
             return z, faults
@@ -54,7 +58,11 @@ class Design:
         self._z = self._buffer = np.empty((0, 2, self.layout.width + rows.EXTRA_COLUMNS))
         self._codes = np.empty(0, np.int64)
         self._program = program.compile_terms(self.layout)
-        self._ranks = [{text: i for i, text in enumerate(texts)} for texts in self.layout.levels]
+        # A stored level may have a spelling that `level` would not give it.
+        self._ranks = [
+            {spelling(text): i for spelling in (level, str) for i, text in enumerate(texts)}
+            for texts in self.layout.levels
+        ]
 
     def _ranked(self, values: Floats, indexes: Floats, texts: list[str]) -> Floats:
         for row, ranks, found in zip(self._category_rows, self._ranks, indexes, strict=True):
@@ -83,11 +91,14 @@ class Design:
         counts = [
             len(known) + (text not in known) for known, text in zip(levels, of_row, strict=True)
         ]
-        for category, known, count in zip(self._categories, levels, counts, strict=True):
+        for category, known, count, text in zip(
+            self._categories, levels, counts, of_row, strict=True
+        ):
             if count > len(known):
                 name = spell(category, quoted=False)
                 if count > self._max_levels:
-                    return f"{name} has {self._max_levels} levels already: raise --max-levels"
+                    problem = f"{name} has {self._max_levels} levels already, and a new one"
+                    return about_cell(problem, text, "raise --max-levels")
                 if column_count(self.formula, counts) > MAX_COLUMNS:
                     return f"a new level of {name} would take the model past {MAX_COLUMNS} columns"
         for known, text in zip(levels, of_row, strict=True):
@@ -103,10 +114,17 @@ class Design:
         z, codes = self._z, self._codes
         if not program.evaluate(self._program, program.new_stack(self._program), values, z, codes):
             return z, {}
-        names = [term.name for term in [*self.formula.terms, self.formula.target]]
-        too_far = f"is out of range ({program.SMALLEST:g} to {program.LARGEST:g} in size, or 0)"
-        undefined = "is undefined: a value is outside a function's domain, or overflows"
-        return z, {
-            row: f"{names[abs(codes[row]) - 1]} {too_far if codes[row] > 0 else undefined}"
-            for row in np.flatnonzero(codes).tolist()
-        }
+        faulty = np.flatnonzero(codes).tolist()
+        return z, {row: self._explain(int(codes[row]), values[:, row]) for row in faulty}
+
+    def _explain(self, code: int, values: Floats) -> str:
+        term = [*self.formula.terms, self.formula.target][abs(code) - 1]
+        problem = f"is out of range ({program.SMALLEST:g} to {program.LARGEST:g} in size, or 0)"
+        if code < 0:
+            problem = "is undefined: a value is outside a function's domain, or overflows"
+        cells = (
+            f"{field_of(source)} = {values[self.inputs.sources.index(source)]:g}"
+            for source in dict.fromkeys(term.inputs)
+            if isinstance(source, Field | Lag)
+        )
+        return about_cell(f"{term.name} {problem}", ", ".join(cells))

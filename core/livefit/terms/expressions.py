@@ -1,5 +1,6 @@
 """The expressions that a formula's terms are made of."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ class Lag:
 @dataclass(frozen=True)
 class Category:
     of: Field | TimePart
+    levels: tuple[str, ...] = ()
+    """Those that come first, in this order. The term's name does not show them."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,18 @@ def field_of(source: Input) -> str:
     return source.name if isinstance(source, Field) else source.field.name
 
 
+def a_row_earlier(expression: Expression) -> Expression:
+    """The expression with each of its fields lagged by one more row."""
+    match expression:
+        case Field():
+            return Lag(expression, 1)
+        case Lag(field, rows):
+            return Lag(field, rows + 1)
+        case Operation(name, operands):
+            return Operation(name, tuple(map(a_row_earlier, operands)))
+    return expression
+
+
 def spell(expression: Expression, quoted: bool, within: int = 0) -> str:
     """As statsmodels labels it or, when `quoted`, so that it parses again."""
     match expression:
@@ -70,6 +85,8 @@ def spell(expression: Expression, quoted: bool, within: int = 0) -> str:
             return f"{function}({spell(field, quoted)})"
         case Lag(field, rows):
             return f"lag({spell(field, quoted)}, {rows})"
+        case Category(of, levels) if levels and quoted:
+            return f"C({spell(of, quoted)}, levels={json.dumps(levels, ensure_ascii=False)})"
         case Category(of):
             return f"C({spell(of, quoted)})"
         case Operation(name, operands) if name not in PRECEDENCE:

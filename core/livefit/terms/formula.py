@@ -1,6 +1,6 @@
 """A formula: a target, terms, and perhaps an intercept."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -134,9 +134,9 @@ class Formula:
     def has_dot(self) -> bool:
         return len(self.terms) < len(self.parts)
 
-    def resolve(self, fields: Iterable[str]) -> Self:
-        """Replace `.` by these fields, less the target's, and categories and times."""
-        taken = {"", *map(field_of, self.target.inputs)}
+    def resolve(self, fields: Iterable[str], reserved: Iterable[str | None] = ()) -> Self:
+        """Replace `.` by these fields, less the reserved, the target's, categories and times."""
+        taken = {"", *reserved, *map(field_of, self.target.inputs)}
         taken |= self.text_fields
         fields = list(fields)
         others = [Term((Field(field),)) for field in fields if field not in taken]
@@ -146,9 +146,21 @@ class Formula:
                 terms.append(part)
                 continue
             for field in (field_of(source) for term in part.without for source in term.inputs):
-                if field not in fields:
+                if field not in fields and field not in taken:
                     raise LivefitError(no_such_field(field, fields))
             terms += [term for term in others if term not in part.without]
+        return replace(self, parts=tuple(dict.fromkeys(terms)))
+
+    def with_categories(self, levels: Mapping[str, tuple[str, ...]]) -> Self:
+        """Make these fields categories with these levels first, where they stand bare or in C()."""
+
+        def changed(factor: Expression) -> Expression:
+            field = factor.of if isinstance(factor, Category) and not factor.levels else factor
+            if isinstance(field, Field) and field.name in levels:
+                return Category(field, levels[field.name])
+            return factor
+
+        terms = (Term(tuple(dict.fromkeys(map(changed, term.factors)))) for term in self.terms)
         return replace(self, parts=tuple(dict.fromkeys(terms)))
 
     def __str__(self) -> str:

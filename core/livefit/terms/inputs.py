@@ -1,23 +1,23 @@
 """Reading a formula's inputs, the weight and the time from a batch's columns."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from livefit.errors import about_cell
 from livefit.jit import Floats
 from livefit.options import EVERY_FIELD, Options
 from livefit.terms import times
 from livefit.terms.expressions import Category, Field, Input, TimePart, field_of
 from livefit.terms.parser import parse
-from livefit.terms.values import Faults, labels, numbers, without_marks
+from livefit.terms.time_units import TimeUnits
+from livefit.terms.values import Faults, labels, level, numbers, without_marks
 
 WEIGHT, TIME = -2, -1
 """Where these stand in an array of values, after the inputs."""
 
-_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-20, 1e20
 
 
@@ -25,7 +25,7 @@ class Inputs:
     def __init__(self, options: Options) -> None:
         self._options = options
         formula = parse(options.formula)
-        self.sources = formula.inputs
+        self.sources, self.time_units = formula.inputs, TimeUnits(options.time_unit)
         self._fields = options.input_fields
         self._targets = [
             row for row, source in enumerate(self.sources) if source in formula.target.inputs
@@ -48,7 +48,7 @@ class Inputs:
         A category's value is the index of its text. A lag's is still that of its own row.
         A field that has no column is missing.
         """
-        options = self._options
+        options, units = self._options, self.time_units if learn else self.time_units.copy()
         columns = {
             field: without_marks(columns[field], options.marks(field))
             if field in columns
@@ -57,7 +57,7 @@ class Inputs:
         }
         values, texts = np.empty((len(self.sources) + 2, count)), list[str]()
         for row, source in enumerate(self.sources):
-            values[row] = self._source(source, columns, faults, texts)
+            values[row] = self._source(source, columns, faults, texts, units)
         values[WEIGHT], values[TIME] = 1, 0
 
         def to_learn() -> np.ndarray:
@@ -67,12 +67,13 @@ class Inputs:
             weights = values[WEIGHT] = self._numbers(options.weight, columns, faults)
             wrong = ((weights < SMALLEST_WEIGHT) & (weights != 0)) | (weights > LARGEST_WEIGHT)
             limits = f"{SMALLEST_WEIGHT:g} to {LARGEST_WEIGHT:g}, or 0"
-            _find_fault(wrong, f"{options.weight} is out of range for a weight ({limits})", faults)
+            reason = f"{options.weight} is out of range for a weight ({limits})"
+            _find_fault(wrong, reason, faults, weights)
             absent = np.isnan(weights)
             _find_fault(absent & to_learn(), f"{options.weight} is missing", faults)
             values[WEIGHT, absent] = 1
         if options.needs_time and options.time:
-            values[TIME] = times.seconds(options.time, columns[options.time], faults)
+            values[TIME] = times.seconds(options.time, columns[options.time], faults, units=units)
             absent = np.isnan(values[TIME])
             _find_fault(absent & to_learn(), f"{options.time} is missing", faults)
         return values, texts
@@ -80,17 +81,30 @@ class Inputs:
     def labelled(self, values: Floats) -> np.ndarray:
         return np.asarray(~np.isnan(values[self._targets]).any(axis=0))
 
+    def lacking(self, values: Floats) -> dict[str, np.ndarray]:
+        """The fields that some of these rows have no value for, each with a mask of those rows."""
+        masks = np.isnan(values[: len(self.sources)])
+        return {
+            field_of(self.sources[row]): masks[row] for row in np.flatnonzero(masks.any(axis=1))
+        }
+
     def _source(
-        self, source: Input, columns: Mapping[str, Any], faults: Faults, texts: list[str]
+        self,
+        source: Input,
+        columns: Mapping[str, Any],
+        faults: Faults,
+        texts: list[str],
+        units: TimeUnits,
     ) -> Floats:
         field = field_of(source)
         if isinstance(source, TimePart):
-            return times.part(source.function, times.seconds(field, columns[field], faults, True))
+            moments = times.seconds(field, columns[field], faults, wall_clock=True, units=units)
+            return times.part(source.function, moments)
         if not isinstance(source, Category):
             return self._numbers(field, columns, faults)
         column = columns[field]
         if isinstance(source.of, TimePart):
-            column = self._source(source.of, columns, faults, texts)
+            column = self._source(source.of, columns, faults, texts, units)
         indexes, found = _distinct(field, column, faults)
         indexes += len(texts)
         texts += found
@@ -101,7 +115,7 @@ class Inputs:
         valid = self._options.valid
         if limits := valid.get(field, valid.get(EVERY_FIELD)):
             reason = f"{field} is outside its valid range, {limits[0]:g} to {limits[1]:g}"
-            _find_fault((values < limits[0]) | (values > limits[1]), reason, faults)
+            _find_fault((values < limits[0]) | (values > limits[1]), reason, faults, values)
         return values
 
 
@@ -119,10 +133,14 @@ def _distinct(field: str, column: Any, faults: Faults) -> tuple[Floats, list[str
         texts = labels(field, column, faults)
         found = texts.drop_nulls().unique().to_list()
         indexes = texts.cast(pl.Enum(found)).to_physical().to_numpy().astype(float)
-    # Sources disagree on whether a whole number is 1 or 1.0.
-    return indexes, [_WHOLE_NUMBER.sub(r"\1", text) for text in found]
+    levels = list(map(level, found))
+    if blanks := [index for index, text in enumerate(levels) if not text]:
+        indexes[np.isin(indexes, blanks)] = np.nan
+    return indexes, levels
 
 
-def _find_fault(wrong: np.ndarray, reason: str, faults: Faults) -> None:
+def _find_fault(
+    wrong: np.ndarray, reason: str, faults: Faults, cells: Floats | None = None
+) -> None:
     for index in np.flatnonzero(wrong).tolist():
-        faults.setdefault(index, reason)
+        faults.setdefault(index, reason if cells is None else about_cell(reason, cells[index]))

@@ -5,6 +5,7 @@ has a column, the reference too: which level that is depends on a model's rows, 
 different levels must still add up.
 """
 
+import functools
 import itertools
 import json
 import math
@@ -16,6 +17,7 @@ import numpy as np
 from livefit.jit import Ints
 from livefit.terms.expressions import Category, spell
 from livefit.terms.formula import Formula, Term
+from livefit.terms.values import level, lookalikes
 
 Levels = Sequence[Sequence[str]]
 """Of each of a formula's categories."""
@@ -31,7 +33,7 @@ class Coding(NamedTuple):
 class Layout:
     def __init__(self, formula: Formula, levels: Levels) -> None:
         self.formula = formula
-        self.levels = [sorted(texts, key=_numbers_first) for texts in levels]
+        self.levels = [_in_order(*pair) for pair in zip(formula.categories, levels, strict=True)]
         self.signature = json.dumps(self.levels).encode()
         self._levels_of = dict(zip(formula.categories, self.levels, strict=True))
         self.columns = [(term, chosen) for term in formula.terms for chosen in self._choices(term)]
@@ -52,6 +54,11 @@ class Layout:
                     rank = self.ranks[row, column] = texts.index(chosen[category])
                     self.coding.witness[row, column] = rank if term == simplest else -1
                     self.coding.reduced[row, column] = rank if category in reduced[term] else -1
+
+    @functools.cached_property
+    def lookalikes(self) -> dict[Category, list[str]]:
+        """The categories that have two levels which differ only in letter case, with those two."""
+        return {c: pair for c, texts in self._levels_of.items() if (pair := lookalikes(texts))}
 
     def level_count(self, category: Category) -> int:
         return len(self._levels_of[category])
@@ -98,8 +105,14 @@ def _name(term: Term, chosen: dict[Category, str], reduced: list[Category]) -> s
     )
 
 
-def _numbers_first(level: str) -> tuple[float, str]:
+def _in_order(category: Category, texts: Sequence[str]) -> list[str]:
+    """The levels that the formula lists, then numbers, then text."""
+    listed = {level(text): rank for rank, text in enumerate(category.levels)}
+    return sorted(texts, key=lambda text: (listed.get(text, math.inf), _as_number(text), text))
+
+
+def _as_number(text: str) -> float:
     try:
-        return (math.inf if math.isnan(value := float(level)) else value), level
+        return math.inf if math.isnan(value := float(text)) else value
     except ValueError:
-        return math.inf, level
+        return math.inf

@@ -1,6 +1,7 @@
 """Formulas as statsmodels spells them: parsed, never evaluated."""
 
 import functools
+import json
 import math
 import re
 from typing import NoReturn
@@ -27,7 +28,8 @@ MAX_LAG = 1_000
 
 _FIELD = rf"`[^`]+`|{NAME}"
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_TOKEN = re.compile(rf"{_FIELD}|{_NUMBER}|\*\*|\S")
+_TEXT = r""""(?:[^"\\\0-\x1f]|\\["\\bfnrt]|\\u00[01][0-9a-f]){0,1000}"|'[^'\\]{0,1000}'"""
+_TOKEN = re.compile(rf"{_FIELD}|{_NUMBER}|{_TEXT}|\*\*|\S")
 _FUNCTIONS = ("C", "I", *MATH_FUNCTIONS, *TIME_FUNCTIONS, "lag")
 
 
@@ -123,7 +125,7 @@ class _Parser:
             if not isinstance(of := self._field_or_call(), Field | TimePart):
                 self._ahead.append(start)
                 self._fail("a field, or its hour(), weekday() or month()")
-            return Category(of)
+            return Category(of, self._levels() if self._take(",") else ())
         if function == "lag":
             field = self._field()
             if not self._take(","):
@@ -132,6 +134,22 @@ class _Parser:
                 self._fail(f"a number of rows from 1 to {MAX_LAG:,}")
             return Lag(field, int(self._ahead.pop()[0]))
         return Operation(function, (self._arithmetic(),))
+
+    def _levels(self) -> tuple[str, ...]:
+        for token in ("levels", "=", "["):
+            self._expect(token)
+        levels = [self._level()]
+        while self._take(","):
+            levels.append(self._level())
+        self._expect("]")
+        return tuple(levels)
+
+    def _level(self) -> str:
+        sign = "-" * self._take("-")
+        if not re.fullmatch(_NUMBER if sign else f"{_NUMBER}|{_TEXT}", self._next):
+            self._fail("a level: a number, or text in quotes")
+        token = self._ahead.pop()[0]
+        return str(json.loads(token)) if token[0] == '"' else sign + token.strip("'")
 
     # Within a function's brackets, operators are arithmetic.
 

@@ -1,6 +1,5 @@
-"""What counts as a time: text, a date or datetime, or a Unix time in any usual unit."""
+"""What counts as a time: text, a date or datetime, or a number in some unit."""
 
-import functools
 import re
 from datetime import UTC, date, datetime
 from typing import Any
@@ -8,58 +7,92 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from livefit.errors import LivefitError
+from livefit.errors import about_cell
 from livefit.jit import Floats
 from livefit.terms.dates import read_dates
+from livefit.terms.time_units import TEXT, UNIX, TimeUnits, in_seconds
 from livefit.terms.values import Faults, label, number, numbers
 
-_UNIT_STARTS = np.array([1e11, 1e14, 1e17])
-"""From these sizes on, a number counts ms, µs and ns. Each is 1973 in the finer unit."""
-_PER_SECOND = np.array([1, 1e3, 1e6, 1e9])
 _LAST_SECOND = 2.6e11  # just past the year 9999
 
 
-def seconds(field: str, column: Any, faults: Faults, wall_clock: bool = False) -> Floats:
-    """Since 1970. A time without a zone is UTC; with `wall_clock`, any zone is ignored."""
+def seconds(
+    field: str,
+    column: Any,
+    faults: Faults,
+    wall_clock: bool = False,
+    units: TimeUnits | None = None,
+) -> Floats:
+    """Since 1970. A time without a zone is UTC; with `wall_clock`, any zone is ignored.
+
+    Without `units`, every number is a Unix time.
+    """
     if isinstance(column, pl.Series) and column.dtype in (pl.Datetime, pl.Date):
+        if units:
+            units.of(field, np.nan)
         stamps = column.cast(pl.Datetime("us")) if column.dtype == pl.Date else column
         stamps = stamps.dt.replace_time_zone(None) if wall_clock else stamps
         return np.asarray(stamps.dt.epoch("us").to_numpy() / 1e6)
     if isinstance(column, np.ndarray) and column.dtype.kind == "M":
-        return seconds(field, pl.Series(column.astype("M8[us]")), faults, wall_clock)
-    spelt = None
-    if isinstance(column, list) and not all(map(_is_iso_or_not_text, column)):
-        column = pl.Series([label(field, cell) for cell in column], dtype=pl.String)
-    is_text = isinstance(column, pl.Series) and column.dtype == pl.String
-    if is_text and column.cast(pl.Float64, strict=False).null_count() > column.null_count():
-        spelt = read_dates(column, wall_clock)
-        column = column.set(spelt.is_not_null(), None)
-    values = numbers(field, column, faults, functools.partial(_read, wall_clock=wall_clock))
-    values = np.asarray(
-        values / _PER_SECOND[np.searchsorted(_UNIT_STARTS, np.abs(values), "right")]
-    )
-    if spelt is not None:
-        values = np.fmax(values, spelt.to_numpy() / 1e6)
-    for index in np.flatnonzero(np.abs(values) > _LAST_SECOND).tolist():
-        faults.setdefault(index, f"{field} is out of range for a time")
-        values[index] = np.nan
+        return seconds(field, pl.Series(column.astype("M8[us]")), faults, wall_clock, units)
+    dates, counts = _dates_and_counts(field, column, faults, wall_clock)
+    is_count = ~np.isnan(counts)
+    sound = (row for row in np.flatnonzero(is_count | ~np.isnan(dates)) if row not in faults)
+    first = next(sound, None)
+    unit = units.of(field, counts[first]) if units and first is not None else UNIX
+    if not is_count.any():
+        return dates
+    with np.errstate(over="ignore"):
+        values = np.where(is_count, in_seconds(counts, unit), dates)
+    problem = "is out of range for a time" if unit == UNIX else f"is not a time in the unit {unit}"
+    problem = "is a number among dates" if unit == TEXT else problem
+    for row in np.flatnonzero(is_count & ~(np.abs(values) <= _LAST_SECOND)).tolist():
+        faults.setdefault(row, about_cell(f"{field} {problem}", counts[row], "see --time-unit"))
+        values[row] = np.nan
     return values
+
+
+def _dates_and_counts(
+    field: str, column: Any, faults: Faults, wall_clock: bool
+) -> tuple[Floats, Floats]:
+    """The cells that are dates, as seconds, and those that are numbers. The rest are NaN."""
+    dates, counts = np.full((2, len(column)), np.nan)
+    is_series, dtype = isinstance(column, pl.Series), getattr(column, "dtype", None)
+    if column.dtype.is_numeric() if is_series else getattr(dtype, "kind", "O") in "fiu":
+        return dates, numbers(field, column, faults)
+    if not (is_series and dtype == pl.String) and not all(map(_is_iso_or_not_text, column)):
+        column = pl.Series([label(field, cell) for cell in column], dtype=pl.String)
+    others = np.arange(len(column))
+    if isinstance(column, pl.Series) and column.dtype == pl.String:
+        counts = column.cast(pl.Float64, strict=False).to_numpy(writable=True)
+        is_text = np.isnan(counts) & column.is_not_null().to_numpy()
+        if is_text.any():
+            dates = read_dates(column, wall_clock).to_numpy() / 1e6
+        column = column[others := np.flatnonzero(is_text & np.isnan(dates))]
+    for row, cell in zip(others.tolist(), column, strict=True):
+        try:
+            if (moment := _moment(cell, wall_clock)) is None:
+                counts[row] = number(field, cell)
+            else:
+                dates[row] = moment
+        except ValueError:
+            problem = f"{field} is not a time such as 2027-01-31T09:00:00Z"
+            faults.setdefault(row, about_cell(problem, cell))
+    return dates, counts
 
 
 def _is_iso_or_not_text(cell: Any) -> bool:
     return not isinstance(cell, str) or bool(re.match(r"\d{4}-\d\d-\d\d([T ]\d\d[^AP]*)?$", cell))
 
 
-def _read(field: str, value: Any, wall_clock: bool) -> float:
-    try:
-        if isinstance(value, np.datetime64):
-            value = value.astype("M8[us]").item()
-        if isinstance(value, str) and len(value) >= 10 and value.strip()[4:5] in ("-", "/"):
-            value = datetime.fromisoformat(value.strip().replace("/", "-").replace(" UTC", "Z"))
-        if not isinstance(value, date):
-            return number(field, value)
-    except ValueError:
-        raise LivefitError(f"{field} is not a time such as 2027-01-31T09:00:00Z") from None
+def _moment(value: Any, wall_clock: bool) -> float | None:
+    """None for a value that is not written as a date."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[us]").item()
+    if isinstance(value, str) and re.match(r"\s*(\d{4}[-/].{5}|\d{8}T)", value):
+        value = datetime.fromisoformat(value.strip().replace("/", "-").replace(" UTC", "Z"))
+    if not isinstance(value, date):
+        return None
     if value != value:  # pandas' NaT
         return np.nan
     moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,12 @@ import polars as pl
 
 from livefit.errors import LivefitError
 from livefit.jit import Floats
+from livefit.terms.advice import why_not_a_number
 
 MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 MAX_LABEL_BYTES = 1_000
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
+_LOOKALIKES = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
 
 Faults = dict[int, str]
 """Why rows cannot be used, by their index in a batch."""
@@ -28,37 +33,37 @@ def number(field: str, value: Any) -> float:
             return math.nan
         if word in ("false", "true"):
             return float(word == "true")
+        if "_" in word:  # Python would read 2027_01 as 202701
+            raise LivefitError(why_not_a_number(field, value))
     elif not isinstance(value, int) and _is_null(value):
         return math.nan
+    elif isinstance(value, date | np.datetime64):
+        raise LivefitError(why_not_a_number(field, str(value)))
     try:
         return float(value)
     except OverflowError:
         return math.inf
     except ValueError:
-        if re.fullmatch(r"[\s+-]*\d[\d\s.,']*", str(value)):
-            raise LivefitError(f"{field} has a separator among its digits: write 1234.5") from None
-        raise LivefitError(f"{field} is text, not a number; a category needs C({field})") from None
+        raise LivefitError(why_not_a_number(field, str(value))) from None
     except TypeError:
         raise LivefitError(f"{field} is a {type(value).__name__}, not a number") from None
 
 
-def numbers(
-    field: str, column: Any, faults: Faults, read: Callable[[str, Any], float] = number
-) -> Floats:
-    """A polars, pandas, numpy or plain column as floats. `read` takes the cells that are not."""
+def numbers(field: str, column: Any, faults: Faults) -> Floats:
+    """A polars, pandas, numpy or plain column as floats."""
     if isinstance(column, pl.Series) and column.dtype == pl.String:
         parsed = column.cast(pl.Float64, strict=False)
         if parsed.null_count() == column.null_count():
             return parsed.to_numpy()
         values = parsed.to_numpy(writable=True)
         others = np.flatnonzero(np.isnan(values))
-        values[others] = _cell_by_cell(read, field, column[others], others.tolist(), faults)
+        values[others] = _cell_by_cell(number, field, column[others], others.tolist(), faults)
         return values
     if hasattr(column, "dtype"):
         array = column.to_numpy() if isinstance(column, pl.Series) else np.asarray(column)
         if array.dtype.kind in "fiub":
             return array.astype(float, copy=False)
-    return np.array(_cell_by_cell(read, field, column, range(len(column)), faults), float)
+    return np.array(_cell_by_cell(number, field, column, range(len(column)), faults), float)
 
 
 def without_marks(column: Any, marks: list[str]) -> Any:
@@ -82,7 +87,9 @@ def without_marks(column: Any, marks: list[str]) -> Any:
 
 def _is_null(value: Any) -> bool:
     """None, or one of pandas' and numpy's names for it."""
-    return value is None or (not isinstance(value, str) and str(value) in ("<NA>", "NaT", "nan"))
+    if value is None or value is np.ma.masked:
+        return True
+    return not isinstance(value, str) and str(value) in ("<NA>", "NaT", "nan")
 
 
 def label(field: str, value: Any) -> str | None:
@@ -98,6 +105,22 @@ def label(field: str, value: Any) -> str | None:
         return (value if isinstance(value, bytes) else str(value).encode()).decode()
     except UnicodeError:
         raise LivefitError(f"{field} is not UTF-8 text") from None
+
+
+def level(text: str) -> str:
+    """One spelling for the texts that print alike, and for a whole number as 1 or 1.0."""
+    return _WHOLE_NUMBER.sub(
+        r"\1", unicodedata.normalize("NFC", text).translate(_LOOKALIKES).strip()
+    )
+
+
+def lookalikes(texts: Iterable[str]) -> list[str]:
+    """The first two of these that differ only in letter case or spacing, or none."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        if (first := seen.setdefault(level(text).casefold(), text)) != text:
+            return [first, text]
+    return []
 
 
 def labels(field: str, column: Any, faults: Faults) -> pl.Series:

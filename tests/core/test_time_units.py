@@ -1,0 +1,90 @@
+"""Times that are numbers."""
+
+import re
+import shlex
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from livefit import LivefitError, Regression
+from livefit.terms.time_units import TimeUnits
+from livefit.terms.times import seconds
+
+X, Y = [1, 2, 3, 4, 5, 6], [1, 2, 3, 40, 50, 60]
+
+
+def last_three(times, window="3d", **options):
+    """Through a save after each row, which must keep the unit."""
+    model = Regression("y ~ x", time="t", window=window, **options)
+    for t, x, y in zip(times, X, Y, strict=True):
+        model.learn_one({"t": t, "x": x, "y": y})
+        model = Regression.from_bytes(model.to_bytes())
+    return model.fit().equation, model.fit().n
+
+
+@pytest.mark.parametrize("kind", [int, str, float])
+@pytest.mark.parametrize("clock", ["", "0930", "093015"])
+def test_digits_that_spell_a_date(kind, clock):
+    days = [20270129, 20270130, 20270131, 20270201, 20270202, 20270203]
+    assert last_three([kind(f"{day}{clock}") for day in days]) == ("y = 0 + 10 x", 3)
+
+
+@pytest.mark.parametrize(
+    ("first", "step", "unit", "window"),
+    [
+        (46388, 1, "spreadsheet", "3d"),
+        (46388.375, 1 / 24, "spreadsheet", "3h"),
+        (20850, 1, "days", "3d"),
+        (2022, 1, "year", "1000d"),
+        (202701, 1, "yyyymm", "80d"),
+        (2027010101, 1, "yyyymm", "3h"),
+        (46388, 1, "s", "3s"),
+    ],
+)
+def test_a_number_in_doubt_names_the_option_that_settles_it(first, step, unit, window):
+    times = first + step * np.arange(6)
+    with pytest.raises(LivefitError, match="more than one unit") as raised:
+        last_three(times, window)
+    rules = re.findall(r"--time-unit (\S+)", str(raised.value))
+    rule = next(shlex.split(rule)[0] for rule in rules if rule.removesuffix("dd") == f"t={unit}")
+    assert last_three(times, window, time_unit=rule) == ("y = 0 + 10 x", 3)
+
+
+def test_seconds_that_start_small_stay_seconds():
+    times = [0, 2027, 46388, 20270101, 20270102, 20270103]
+    assert last_three(times, "3s") == ("y = 0 + 10 x", 3)
+
+
+def test_a_day_number_among_dates_is_refused():
+    with pytest.raises(LivefitError, match="t is a number among dates: '46389'"):
+        last_three(["2027-01-01", *range(46389, 46394)])
+
+
+def test_a_call_that_fails_or_only_predicts_settles_nothing():
+    model = Regression("y ~ x + C(weekday(t))")
+    model.predict_one({"t": 5, "x": 1})
+    with pytest.raises(LivefitError):
+        model.learn_one({"t": 5, "x": "?", "y": 1})
+    with pytest.raises(LivefitError):
+        model.learn_many({"t": [5, 6], "x": [1, "?"], "y": [1, 1]})
+    model.learn_many({"t": [20270104, 20270105], "x": [0, 0], "y": [1, 3]})
+    assert model.fit().coefficients["C(weekday(t))[T.1]"] == 2
+
+
+def test_each_unit_against_the_datetime_module():
+    start, random = datetime(1950, 1, 1, tzinfo=UTC), np.random.default_rng(0)
+    moments = [start + timedelta(seconds=s) for s in random.integers(5e9, size=300).tolist()]
+    day, spreadsheet_start = timedelta(days=1), datetime(1899, 12, 30, tzinfo=UTC)
+    for unit, spell in {
+        "yyyymmdd": lambda t: int(t.strftime("%Y%m%d%H%M%S")),
+        "spreadsheet": lambda t: round((t - spreadsheet_start) / day, 6),
+        "ms": lambda t: t.timestamp() * 1000,
+    }.items():
+        found = seconds("t", np.array(list(map(spell, moments))), {}, units=TimeUnits({"t": unit}))
+        assert found.tolist() == [moment.timestamp() for moment in moments]
+
+
+def test_digits_that_are_no_date_are_rejects():
+    seconds("t", np.array([20270101, 20270230, 20271301, 5]), faults := {}, units=TimeUnits({}))
+    assert list(faults) == [1, 2, 3]
