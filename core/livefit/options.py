@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
@@ -22,6 +23,7 @@ MAX_WINDOW_ROWS = 10_000_000
 EVERY_FIELD = "*"
 
 TimeUnit = Literal["unix", "s", "ms", "us", "ns", "days", "spreadsheet", "year", "yyyymmdd"]
+TimeUnitRules = Annotated[dict[str, TimeUnit], BeforeValidator(lambda given: one_each(given))]
 RiverName = Literal["river-sgd", "river-bayes"]
 RiverSetting = Literal["lr", "intercept_lr", "l2", "alpha", "beta", "smoothing"]
 
@@ -39,7 +41,7 @@ class Options(BaseModel):
     '''such as "price ~ size + C(city)"'''
     time: str | None = None
     """the field that holds each row's time (on Kafka, by default, the message's timestamp)"""
-    time_unit: dict[str, TimeUnit] = {}
+    time_unit: TimeUnitRules = {}
     """what a time that is a number counts: s, ms, us, ns or days since 1970, unix (any of the first
     four, by size), spreadsheet, year or yyyymmdd; as day=spreadsheet for one field"""
     weight: str | None = None
@@ -119,11 +121,6 @@ class Options(BaseModel):
             marks.setdefault(field, []).extend(map(str, values))
         return marks
 
-    @field_validator("time_unit", mode="before")
-    @classmethod
-    def _units(cls, given: Any) -> Any:
-        return given if isinstance(given, dict) else one_each(given)
-
     @field_validator("compare", mode="before")
     @classmethod
     def _names(cls, given: Any) -> Any:
@@ -136,7 +133,7 @@ class Options(BaseModel):
     @field_validator("river", mode="wrap")
     @classmethod
     def _river_settings(cls, given: Any, validate: Any) -> Any:
-        settings = validate(given if isinstance(given, dict) else one_each(given))
+        settings = validate(one_each(given))
         if 0 in (settings.get("alpha"), settings.get("beta")) or settings.get("smoothing", 0) >= 1:
             raise ValueError("should have alpha and beta above 0, and smoothing below 1")
         return settings
@@ -233,6 +230,8 @@ def assignments(given: Any) -> list[tuple[str, str]]:
 
 def one_each(given: Any) -> dict[str, str]:
     """As `assignments`, where a second rule for a name would silently undo the first."""
+    if isinstance(given, dict):
+        return given
     rules: dict[str, str] = {}
     for name, text in assignments(given):
         if rules.setdefault(name, text) != text:

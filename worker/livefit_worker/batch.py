@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,9 +27,12 @@ class Batch:
     original: Callable[[int], bytes]  # a record as it came
     origins: Origins | None = None  # a file's rows are numbered once they are read
     message_key: Callable[[int], bytes | None] = lambda index: None
+    from_debezium: bool = False  # whether the records are its events, without their schema
 
     @staticmethod
     def joined(batches: list["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
         firsts = [0, *itertools.accumulate(map(len, batches))]
 
         def place(index: int) -> tuple[Batch, int]:
@@ -48,6 +51,7 @@ class Batch:
                 name: _joined([(b.origins or {})[name] for b in batches])
                 for name in batches[0].origins or ()
             },
+            from_debezium=batches[0].from_debezium,
         )
 
     def __len__(self) -> int:
@@ -61,6 +65,7 @@ class Batch:
             lambda index: self.original(int(indexes[index])),
             self.origins and {name: column[indexes] for name, column in self.origins.items()},
             lambda index: self.message_key(int(indexes[index])),
+            self.from_debezium,
         )
 
     def split(self, count: int) -> tuple["Batch", "Batch | None"]:
@@ -71,6 +76,14 @@ class Batch:
 
     def origin(self, index: int) -> dict[str, int]:
         return {name: int(column[index]) for name, column in (self.origins or {}).items()}
+
+
+def first_rows(batches: Iterator[Batch], count: int) -> Batch | None:
+    """Take batches until there are at least this many rows, or no more, and join them."""
+    taken: list[Batch] = []
+    while sum(map(len, taken)) < count and (batch := next(batches, None)):
+        taken.append(batch)
+    return Batch.joined(taken) if taken else None
 
 
 def _joined(columns: list[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,7 +15,7 @@ from livefit.joining.join import Arrivals, Join, Settled
 from livefit.models import Models
 from livefit.reports import predictions
 from livefit.reports.tables import printable
-from livefit.stepping import Alarm, Step
+from livefit.stepping import Alarm, Lacking, Step
 from livefit.terms.values import Faults, labels
 from livefit_worker.batch import Batch
 from livefit_worker.fields import Fields
@@ -37,7 +38,15 @@ class Outcome:
     learnt: int
     faults: Faults
     is_repeatable: bool
+    unlearnt: Counter[str]
+    lacking: Lacking
     settled: Settled = field(default_factory=lambda: Settled([]))
+
+    @property
+    def statuses(self) -> Counter[str]:
+        codes = self.predictions["status"].to_physical().to_numpy()
+        counts = {s: int(np.count_nonzero(codes == i)) for i, s in enumerate(predictions.STATUSES)}
+        return +Counter(counts)
 
 
 class Pipeline:
@@ -57,6 +66,7 @@ class Pipeline:
 
     def step(self, rows: Batch, partition: int = 0) -> Outcome:
         faults = dict(rows.faults)
+        self.models.time_units.from_debezium = rows.from_debezium
         names = self._names(rows, faults, [self._model.key])
         keys = None if self._model.key is None else names[0]
         step = stepping.step(self.models, rows.columns, rows.count, faults, keys, partition)
@@ -65,15 +75,20 @@ class Pipeline:
     def step_partitions(self, rows: Batch) -> Outcome:
         """For records of several partitions. The predictions keep their order."""
         partitions, faults, outcomes = (rows.origins or {})["partition"], Faults(), []
+        lacking: Lacking = {}
         for partition in np.unique(partitions).tolist():
             indexes = np.flatnonzero(partitions == partition)
             outcomes.append(outcome := self.step(rows.take(indexes), partition))
             faults |= {int(indexes[index]): reason for index, reason in outcome.faults.items()}
+            for name, mask in outcome.lacking.items():
+                lacking.setdefault(name, np.zeros(len(rows), bool))[indexes] = mask
             outcome.accepted = indexes[outcome.accepted]
         accepted = np.concatenate([outcome.accepted for outcome in outcomes])
         frame = pl.concat([outcome.predictions for outcome in outcomes])[np.argsort(accepted)]
         learnt = sum(outcome.learnt for outcome in outcomes)
-        return Outcome(np.sort(accepted), frame, learnt, dict(sorted(faults.items())), False)
+        unlearnt = sum((outcome.unlearnt for outcome in outcomes), Counter[str]())
+        faults = dict(sorted(faults.items()))
+        return Outcome(np.sort(accepted), frame, learnt, faults, False, unlearnt, lacking)
 
     def step_joined(self, rows: Batch | None, late: Batch | None, partition: int = 0) -> Outcome:
         """The batches have an ARRIVAL column. Without `--id`, a record's origin is its id."""
@@ -81,6 +96,7 @@ class Pipeline:
             rows or _nothing(self._model.fields),
             late or _nothing(self._model.label_fields),
         )
+        self.models.time_units.from_debezium = rows.from_debezium
         faults, label_faults = dict(rows.faults), dict(late.faults)
         names = self._names(rows, faults, self._model.name_fields)
         step, settled = self.join(partition).step(
@@ -117,7 +133,15 @@ class Pipeline:
             names, origins = ([c[step.accepted] for c in cs] for cs in (names, origins))
         columns = names + predictions.as_columns(step.results, self._model.others) + origins
         frame = pl.DataFrame(columns)
-        return Outcome(step.accepted, frame, step.learnt, step.faults, step.is_repeatable)
+        return Outcome(
+            step.accepted,
+            frame,
+            step.learnt,
+            step.faults,
+            step.is_repeatable,
+            step.unlearnt,
+            step.lacking,
+        )
 
 
 def _texts(batch: Batch, field: str, faults: Faults, is_needed: bool) -> pl.Series:

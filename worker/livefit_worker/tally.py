@@ -1,68 +1,112 @@
 """What became of the records of one run."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
+from livefit.errors import gist
 from livefit.joining.join import Settled
+from livefit.joining.matching import CROWDED_OUT, DUPLICATE, UNMATCHED
 from livefit.reports.tables import counted, printable
+from livefit_worker.batch import Batch
+from livefit_worker.messages import Receipt
 from livefit_worker.pipeline import Outcome
 
 EXAMPLES_PER_REASON = 5
 
 
+class Reasons:
+    """Rejects counted by kind. The first of each kind speaks for the others."""
+
+    def __init__(self) -> None:
+        self._counts, self._firsts = Counter[str](), dict[str, str]()
+        self._rows: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, reason: str, row: int | None = None) -> None:
+        self._firsts.setdefault(kind := gist(reason), reason)
+        self._counts[kind] += 1
+        if row and self._counts[kind] <= EXAMPLES_PER_REASON:
+            self._rows[kind].append(row)
+
+    def total(self) -> int:
+        return self._counts.total()
+
+    def commonest(self) -> str | None:
+        return next((self._firsts[kind] for kind, _ in self._counts.most_common(1)), None)
+
+    def lines(self) -> list[str]:
+        lines = []
+        for kind, count in self._counts.most_common():
+            rows = ", ".join([*map(str, self._rows[kind]), "..."][:count])
+            where = f" (row{'s' * (count > 1)} {rows})" * bool(self._rows[kind])
+            cell = self._firsts[kind].removeprefix(kind)
+            lines.append(printable(f"{count:,} rejected: {kind}{where}{cell}"))
+        return lines
+
+
 class Tally:
     def __init__(self, is_joined: bool = False) -> None:
-        self._is_joined, self._matched, self._refused = is_joined, 0, Counter[str]()
-        self.read = self.learnt = self._incomplete = self._unlabelled = self._crowded_out = 0
-        self.rejected: Counter[str] = Counter()
-        self._examples: dict[str, list[int]] = defaultdict(list)
+        self._is_joined, self.rejected, self._refused_labels = is_joined, Reasons(), Reasons()
+        self.read = self.learnt = self.predicted = 0
+        self._matched = self._unlabelled = self._crowded_out = self._turned_away = 0
+        self._unlearnt, self._lacking = Counter[str](), Counter[str]()
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome, rows: Batch) -> None:
+        numbers = (rows.origins or {}).get("row")
         for index, reason in outcome.faults.items():
-            self.rejected[reason] += 1
-            if self.rejected[reason] <= EXAMPLES_PER_REASON:
-                self._examples[reason].append(self.read + index + 1)
+            self.rejected.add(
+                reason, self.read + index + 1 if numbers is None else int(numbers[index])
+            )
         self.read += len(outcome.accepted) + len(outcome.faults)
+        self.predicted += len(outcome.accepted) - outcome.statuses["missing_feature"]
+        self._lacking.update(
+            {f: int(mask[outcome.accepted].sum()) for f, mask in outcome.lacking.items()}
+        )
+        self.add_learning(outcome)
+
+    def add_learning(self, outcome: Outcome) -> None:
         self.learnt += outcome.learnt
-        incomplete = outcome.predictions["status"] == "missing_feature"
-        self._incomplete += int(incomplete.sum())
-        if not self._is_joined:
-            self._unlabelled += int((outcome.predictions["actual"].is_null() & ~incomplete).sum())
+        self._unlearnt += outcome.unlearnt
 
-    def add_labels(self, settled: Settled) -> None:
+    def add_labels(
+        self, settled: Settled, refused: list[tuple[Receipt, str]], are_own: bool
+    ) -> None:
+        """Where rows bring their own labels, a fault in a label makes its row a reject."""
         self._matched += settled.matched
-        self._unlabelled += settled.unlabelled
+        self._unlabelled += settled.unlabelled + settled.turned_away * are_own
+        self._turned_away += settled.turned_away * (not are_own)
         self._crowded_out += settled.crowded_out
-        self._refused.update(reason for _, reason in settled.refused)
-
-    @property
-    def predicted(self) -> int:
-        return self.read - self.rejected.total() - self._incomplete
+        for receipt, reason in refused:
+            if are_own and reason not in (CROWDED_OUT, DUPLICATE, UNMATCHED):
+                self.rejected.add(reason, receipt.origin.get("row"))
+                self._unlabelled -= 1
+            else:
+                self._refused_labels.add(reason)
 
     def counts(self) -> str:
         others = {
-            "never labelled" if self._is_joined else "without a target": self._unlabelled,
-            "missing a feature": self._incomplete,
-            "rejected": self.rejected.total(),
+            "never labelled": self._unlabelled,
+            "without a target": self._unlearnt["no_target"],
+            "missing a feature": self._unlearnt["missing_feature"],
+            "rejected": self.rejected.total() + self._turned_away,
         }
         others["left out for their time or weight"] = self.read - self.learnt - sum(others.values())
         parts = [f"{count:,} {fate}" for fate, count in others.items() if count > 0]
         return ", ".join([f"{counted(self.read, 'row')}: {self.learnt:,} learnt", *parts])
 
-    def rejections(self) -> list[str]:
-        lines = []
-        for reason, count in self.rejected.most_common():
-            rows = ", ".join([*map(str, self._examples[reason]), "..."][:count])
-            lines.append(f"{count:,} rejected: {printable(reason)} (row{'s' * (count > 1)} {rows})")
+    def rejections(self, features: list[str]) -> list[str]:
+        lines = self.rejected.lines()
+        for name in (name for name in features if self._lacking[name]):
+            lines.append(f"{printable(name)} is missing in {counted(self._lacking[name], 'row')}")
         if self._is_joined:
-            labels = counted(self._matched + self._refused.total(), "label")
+            labels = counted(self._matched + self._refused_labels.total(), "label")
             lines.append(f"{labels}: {self._matched:,} matched")
-        lines += [f"{n:,} rejected: {printable(why)}" for why, n in self._refused.most_common()]
+        lines += self._refused_labels.lines()
         if self._crowded_out:
             lines.append(f"{counted(self._crowded_out, 'row')} could not wait: raise --max-pending")
         return lines
 
-    def why_nothing_was_learnt(self) -> str:
+    def why_nothing_was_learnt(self, with_advice: Callable[[str], str]) -> str:
         if not self.read:
             return "there are no rows"
-        commonest = [reason for reason, _ in (self.rejected + self._refused).most_common(1)]
-        return "; mostly because ".join([self.counts(), *commonest])
+        reason = max(self.rejected, self._refused_labels, key=Reasons.total).commonest()
+        return self.counts() + (f"; mostly because {with_advice(reason)}" if reason else "")

@@ -55,7 +55,7 @@ def _with_dashboard(settings: ReplaySettings) -> None:
 def _report(replay: Replay, settings: ReplaySettings) -> None:
     models, tally = replay.models, replay.tally
     print_models(models, models.keys(), settings)
-    lines = [tally.counts(), *tally.rejections()]
+    lines = [tally.counts(), *tally.rejections(models.design.formula.features)]
     if settings.rivals:
         costs = (f"{name} {1e6 * s / tally.read:.3g} µs" for name, s in models.seconds.items())
         lines.append("Time for each row: " + ", ".join(costs))

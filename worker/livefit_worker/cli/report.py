@@ -1,19 +1,26 @@
 """Printing models, for people or as JSON."""
 
+import logging
 import sys
 
 from livefit.learning.store import Key
 from livefit.models import Models
 from livefit.reports.documents import score_table
 from livefit.reports.tables import figure, printable, table
+from livefit.terms.values import lookalikes
 from livefit_worker.settings.commands import ReportSettings
+
+log = logging.getLogger(__name__)
 
 MAX_FULL_TABLES = 3
 MAX_LISTED_MODELS = 20
 MODELS_PER_REFIT = 1_000
+KEYS_COMPARED = 10_000
 
 
 def print_models(models: Models, keys: list[Key], settings: ReportSettings) -> None:
+    if pair := lookalikes(filter(None, keys[:KEYS_COMPARED])):
+        log.warning("the keys %r and %r look alike, but each has its own model", *pair)
     if settings.as_json:
         _print_json(models, keys, settings.sums)
         return

@@ -7,6 +7,8 @@ from typing import TypeVar
 from livefit.errors import LivefitError
 
 BLOCK_BYTES = 4 << 20
+FIRST_BLOCK_BYTES = 8 << 10
+"""Blocks start small, since a column is slow to read until it has shown its decimal mark."""
 MAX_ROW_BYTES = 16 << 20
 
 Rows = TypeVar("Rows")
@@ -16,8 +18,9 @@ def blocks(
     stream: io.BufferedReader, split: Callable[[bytes], tuple[Rows, bytes]], start: bytes = b""
 ) -> Iterator[Rows]:
     """`split` returns the whole rows in some bytes, and the bytes left over."""
-    rest = start
-    while chunk := stream.read1(BLOCK_BYTES):
+    rest, size = start, min(FIRST_BLOCK_BYTES, BLOCK_BYTES)
+    while chunk := stream.read1(size):
+        size = min(8 * size, BLOCK_BYTES)
         rows, rest = split(rest + chunk)
         yield rows
         if len(rest) > MAX_ROW_BYTES:

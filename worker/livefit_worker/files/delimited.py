@@ -1,26 +1,31 @@
 """CSV. Arrow parses all but the columns of plain numbers, which come with the rows."""
 
 import io
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow
 from pyarrow import csv
 
-from livefit.errors import LivefitError
+from livefit.errors import LivefitError, gist
 from livefit.jit import Bytes
 from livefit.reports.tables import counted
-from livefit_worker.batch import Batch
+from livefit_worker.batch import Batch, first_rows
 from livefit_worker.encoding import texts_as_json
 from livefit_worker.fields import Fields
 from livefit_worker.files.blocks import blocks
 from livefit_worker.files.header import find_header, match_columns, respelt
 from livefit_worker.files.rows import Rows, find_rows
+from livefit_worker.files.tables import Section, Tables
 from livefit_worker.files.text import ENCODING_HINT
-from livefit_worker.files.tidying import Tidier, kinds
+from livefit_worker.files.tidying import SAMPLE_ROWS, Tidier, kinds
+from livefit_worker.files.totals import SAYS_TOTAL, Totals
 from livefit_worker.settings.files import FileSettings
 from livefit_worker.spans import Spans
 
@@ -31,65 +36,89 @@ class CsvSource:
     partitions = None
 
     def __init__(self, stream: io.BufferedReader, settings: FileSettings, fields: Fields) -> None:
-        _, names, self._separator, read_ahead = find_header(stream, fields.needed)
-        self._settings, self._names = settings, respelt(names, fields.names)
-        self._width = len(names)
-        match_columns(names, fields)
-        self._stream, self._read_ahead = stream, read_ahead
+        self._header = header = find_header(stream, fields.needed)
+        self._settings, self._names = settings, respelt(header.names, fields.names)
+        match_columns(header.names, fields)
+        self._stream, self._separator = stream, header.separator
 
     def names(self) -> list[str]:
         return [name for name in self._names if name]
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
+        match_columns(self._names, fields)
         tidier = Tidier(self._settings, self._separator, fields)
-        return map(tidier.tidy, self._parsed(match_columns(self._names, fields), tidier.plain_mark))
+        return self._without_totals(tidier.tidied(self._parsed(fields, tidier.plain_mark)), fields)
 
     def messages(self, key: str | None) -> Iterator[Spans]:
         """A row that cannot be read goes as it is, for the worker to reject."""
-        names, tidier = self.names(), None
-        for batch in self._parsed(match_columns(self._names, Fields(names)), lambda field: None):
-            tidier = tidier or Tidier(self._settings, self._separator, kinds(batch.columns, key))
-            texts = texts_as_json(tidier.tidy(batch).columns, key).cast(pl.Binary).to_list()
+        parsed = self._parsed(Fields(names := self.names()), lambda field: None)
+        if not (first := first_rows(parsed, SAMPLE_ROWS if self._settings.file.is_file() else 1)):
+            return
+        fields = kinds({name: first.columns[name] for name in names}, key)
+        tidied = Tidier(self._settings, self._separator, fields).tidied(
+            itertools.chain([first], parsed)
+        )
+        for batch in self._without_totals(tidied, fields):
+            texts = texts_as_json(batch.columns, key).cast(pl.Binary).to_list()
             for index in batch.faults:
                 texts[index] = batch.original(index)
-            for reason, count in Counter(batch.faults.values()).items():
+            for reason, count in Counter(map(gist, batch.faults.values())).items():
                 log.warning("%s sent as written, to be rejected: %s", counted(count, "row"), reason)
             yield Spans.of(texts)
 
     def absent_field(self) -> None:
         return None
 
-    def _parsed(
-        self, columns: dict[str, int], mark: Callable[[str], str | None]
-    ) -> Iterator[Batch]:
+    def _without_totals(self, batches: Iterator[Batch], fields: Fields) -> Iterator[Batch]:
+        numbers = [name for name in fields.names if fields.is_number(name) and name in self._names]
+        return (
+            batches
+            if self._settings.keep_totals
+            else Totals(self._separator, numbers).rejected(batches)
+        )
+
+    def _parsed(self, fields: Fields, mark: Callable[[str], str | None]) -> Iterator[Batch]:
         """`mark` gives the decimal mark of a field that may be read straight to numbers."""
+        names, columns = self._header.names, match_columns(self._names, fields)
+        present = replace(fields, names=list(columns), optional=())
+        tables = Tables(self._header, present.names, self._settings.table)
 
         def split(data: bytes) -> tuple[Rows, bytes]:
             marks = {index: found for f, index in columns.items() if (found := mark(f)) is not None}
-            return find_rows(data, self._separator, self._width, marks)
+            return find_rows(data, self._separator, len(names), marks)
 
-        found = blocks(self._stream, split, self._read_ahead)
-        return (self._parse(rows, columns) for rows in found if len(rows.widths))
+        for section in tables.sections(blocks(self._stream, split, self._header.read_ahead)):
+            if section.names is not names:  # its columns may stand in another order
+                rows = section.rows._replace(numbers={})
+                yield self._parse(
+                    section._replace(rows=rows), match_columns(section.names, present)
+                )
+            else:
+                yield self._parse(section, columns)
 
-    def _parse(self, rows: Rows, columns: dict[str, int]) -> Batch:
-        spans, widths, numbers = rows
-        ragged = np.flatnonzero(widths != self._width).tolist()
-        faults = {i: f"the header has {self._width} fields, the row {widths[i]}" for i in ragged}
-        cells = {f: pl.Series(numbers[index]) for f, index in columns.items() if index in numbers}
+    def _parse(self, section: Section, columns: dict[str, int]) -> Batch:
+        (spans, widths, _, numbers, _), width = section.rows, len(section.names)
+        ragged = np.flatnonzero(widths != width).tolist()
+        faults = {i: f"the header has {width} fields, the row {widths[i]}" for i in ragged}
+        cells: dict[str, Any] = {
+            f: pl.Series(numbers[i]) for f, i in columns.items() if i in numbers
+        }
         if texts := {field: index for field, index in columns.items() if field not in cells}:
-            whole = widths == self._width
-            table = self._read(spans.take(whole).to_lines(), texts)
+            whole = widths == width
+            table = self._read(spans.take(whole).to_lines(), texts, width)
             if len(table) != whole.sum():
                 raise AssertionError(f"found {whole.sum()} rows, and parsed {len(table)}")
             if ragged:
                 places = pl.Series(whole.cumsum() - 1).scatter(ragged, None)
                 table = table.select(pl.all().gather(places))
             cells |= {field: table[str(index)] for field, index in texts.items()}
-        return Batch(len(widths), cells, faults, lambda index: spans.item(index) or b"")
+        if not self._settings.keep_totals:
+            cells[SAYS_TOTAL] = section.rows.says_total
+        return Batch(len(widths), cells, faults | section.faults, lambda i: spans.item(i) or b"")
 
-    def _read(self, text: Bytes, columns: dict[str, int]) -> pl.DataFrame:
+    def _read(self, text: Bytes, columns: dict[str, int], width: int) -> pl.DataFrame:
         """Every cell as text, so that no column's type depends on where a block ends."""
-        names = list(map(str, range(self._width)))
+        names = list(map(str, range(width)))
         wanted = {str(index): pyarrow.string() for index in columns.values()}
         try:
             table = csv.read_csv(

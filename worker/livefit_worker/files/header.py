@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,6 +24,7 @@ class Header(NamedTuple):
     names: list[str]
     separator: str
     read_ahead: bytes = b""
+    above: Sequence[bytes] = ()  # the lines of any title
 
 
 def refuse_message_parts(fields: Fields) -> None:
@@ -66,7 +68,7 @@ def find_header(stream: io.BufferedReader, fields: list[str]) -> Header:
         best = closest[index := closest.index(max(closest, key=_closeness))]
     else:
         index, best = _by_shape(candidates)
-    return best._replace(read_ahead=b"".join(lines[index + 1 :]))
+    return best._replace(read_ahead=b"".join(lines[index + 1 :]), above=lines[:index])
 
 
 def _closeness(header: Header) -> tuple[int, int]:
@@ -85,9 +87,13 @@ def _by_shape(candidates: list[list[Header]]) -> tuple[int, Header]:
 
 def respelt(names: Sequence[str], fields: list[str]) -> list[str]:
     """Column names as the model spells them, where they differ only in case or spaces."""
-    spelling = {_plain(field): field for field in fields if field not in names}
-    return [name if name in fields else spelling.get(_plain(name), name.strip()) for name in names]
+    spelling = {plain_name(field): field for field in fields if field not in names}
+    return [
+        name if name in fields else spelling.get(plain_name(name), name.strip()) for name in names
+    ]
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
+    """The same for all spellings that differ only in case, spaces or Unicode form."""
+    name = unicodedata.normalize("NFC", name)
     return "_".join(name.strip().strip('"').casefold().split())

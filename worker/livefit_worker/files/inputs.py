@@ -1,6 +1,7 @@
 """What a replay reads: its rows, and any late labels, numbered and paced."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,21 +11,27 @@ import numpy as np
 from livefit.errors import LivefitError
 from livefit.terms import times
 from livefit.terms.parser import parse
+from livefit.terms.time_units import TimeUnits
 from livefit_worker.background import read_ahead
-from livefit_worker.batch import Batch
+from livefit_worker.batch import Batch, first_rows
 from livefit_worker.fields import MESSAGE_TIME, Fields
-from livefit_worker.files import labels
+from livefit_worker.files import labels, ordering
 from livefit_worker.files.labels import Pair
 from livefit_worker.files.pacing import paced
 from livefit_worker.files.source import Source, open_source
+from livefit_worker.pipeline import ARRIVAL
 from livefit_worker.settings.commands import ReplaySettings
 from livefit_worker.settings.model import ModelSettings
+
+SAMPLE_ROWS = 5_000
+"""In which a column of dates is looked for, where the order of the rows matters."""
 
 
 class Inputs:
     def __init__(self, settings: ReplaySettings, files: contextlib.ExitStack) -> None:
         self._settings, self._files = settings, files
         self.is_joined = bool(settings.labels or settings.label_time)
+        self.time_units = TimeUnits(settings.time_unit)
         self._sources: list[Source] = []
         self._rows = self._open(settings.file, self._row_fields(settings))
         self.partitions = self._rows.partitions
@@ -39,6 +46,8 @@ class Inputs:
             rows = files.enter_context(contextlib.closing(read_ahead(rows)))
         if settings.label_time:
             rows = self._by_time(rows, settings.file, fields, str(self._time))
+        elif not (self.is_joined or self.partitions or settings.order == "file"):
+            rows = self._oldest_first(rows)
         rows = paced(rows, settings.speed, self._seconds)
         self.pairs: Iterator[Pair] = (
             self._joined(rows) if self.is_joined else ((r, None) for r in rows)
@@ -66,19 +75,57 @@ class Inputs:
         return _with_time(fields, settings.label_time)
 
     def _seconds(self, batch: Batch) -> np.ndarray:
-        return times.seconds(str(self._time), batch.columns[str(self._time)], {})
+        return times.seconds(
+            str(self._time), batch.columns[str(self._time)], {}, units=self.time_units
+        )
+
+    def _oldest_first(self, rows: Iterator[Batch]) -> Iterator[Batch]:
+        model, time = self.model, self.model.time
+        if time and (not self._settings.load or time in self._rows.names()):
+
+            def moments(batch: Batch) -> np.ndarray:  # any unit gives the same order
+                return times.seconds(time, batch.columns[time], {})
+
+            return ordering.oldest_first(rows, moments, model.key, self._settings.order == "time")
+        if model.order_dependence and (name := self._dates_that_run_back()):
+            raise LivefitError(
+                f"{name} runs newest first, and {model.order_dependence} needs the oldest first: "
+                f"say --time {shlex.quote(name)}, or --order file"
+            )
+        return rows
+
+    def _dates_that_run_back(self) -> str | None:
+        """A second look at the start of a file, in all of its columns. Mistakes can wait."""
+        path, settings = (
+            self._settings.file,
+            self._settings.model_copy(update={"keep_totals": True}),
+        )
+        if path.is_file():
+            with (
+                contextlib.suppress(LivefitError),
+                open_source(path, settings, self._row_fields(self.model)) as source,
+            ):
+                first = first_rows(
+                    source.batches(Fields(names := source.names(), texts=names)), SAMPLE_ROWS
+                )
+                return (
+                    ordering.dates_that_run_back(first.split(SAMPLE_ROWS)[0], self.model.key)
+                    if first
+                    else None
+                )
+        return None
 
     def _by_time(
         self, batches: Iterator[Batch], path: Path, fields: Fields, time: str
     ) -> Iterator[Batch]:
         """A first pass over a file's times spares it the memory of sorting, if it needs none."""
+        units, only_times = self.time_units, Fields([time], times=[time])
+        batches = labels.timed(batches, time, units)
         if path.is_file():
             with open_source(path, self._settings, fields) as source:
-                if labels.is_in_order(
-                    labels.timed(source.batches(Fields([time], times=[time])), time)
-                ):
-                    return labels.timed(batches, time)
-        return labels.in_order(labels.timed(batches, time))
+                if labels.is_in_order(labels.timed(source.batches(only_times), time, units)):
+                    return batches
+        return ordering.sorted_by(batches, lambda batch: batch.columns[ARRIVAL])
 
     def _joined(self, rows: Iterator[Batch]) -> Iterator[Pair]:
         path, time, fields = (
@@ -88,13 +135,15 @@ class Inputs:
         )
         if not path:
             targets = parse(self.model.formula).label_fields
-            return labels.from_one_file(rows, targets, fields.names, str(time))
+            return labels.from_one_file(rows, targets, fields.names, str(time), self.time_units)
         source = self._open(path, fields := _with_time(fields, time))
         late = _numbered(source.batches(fields))
         if time:
             return labels.from_two_files(rows, self._by_time(late, path, fields, time))
         time = MESSAGE_TIME if source.partitions and self.partitions else None
-        return labels.from_two_files(labels.timed(rows, time), labels.timed(late, time))
+        return labels.from_two_files(
+            *(labels.timed(side, time, self.time_units) for side in (rows, late))
+        )
 
 
 def _with_time(fields: Fields, name: str | None) -> Fields:

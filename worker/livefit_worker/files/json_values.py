@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from livefit.errors import LivefitError
 from livefit.jit import Bytes, Ints, kernel
 from livefit_worker.batch import Batch
-from livefit_worker.decoding.decoder import Decoder
+from livefit_worker.decoding.decoder import SAMPLE_SIZE, Decoder
 from livefit_worker.fields import Fields
 from livefit_worker.files.blocks import blocks
 from livefit_worker.files.header import refuse_message_parts
-from livefit_worker.files.tidying import Dates
+from livefit_worker.files.tidying import with_standard_dates
 from livefit_worker.settings.files import FileSettings
 from livefit_worker.spans import Spans
 
@@ -27,22 +28,22 @@ class JsonSource:
         self._settings = settings
         refuse_message_parts(fields)
         # An array, or objects that are spread over lines.
-        spread = re.match(rb'\s*\[(?=\s*([{\]]|$))|(?=\s*\{\s*[\r\n]\s*")', stream.peek())
-        stream.read(spread.end() if spread else 0)
-        found = blocks(stream, _split_values if spread else _split_lines)
-        self._blocks = (values for values in found if len(values.starts))
+        is_spread = re.match(rb'\s*(\[\s*([{\]]|$)|\{\s*[\r\n]\s*")', stream.peek())
+        found = _values(stream) if is_spread else blocks(stream, _split_lines)
+        self._blocks: Iterator[Spans] = (values for values in found if len(values.starts))
         self._decoder = Decoder(fields)
 
     def names(self) -> list[str]:
-        first = next(self._blocks, None)
-        self._blocks = (values for values in itertools.chain([first], self._blocks) if values)
-        return self._decoder.usual_fields(first) if first else []
+        head, first = list[Spans](), list[bytes]()
+        while len(first) < SAMPLE_SIZE and (values := next(self._blocks, None)):
+            head.append(values)
+            first += values.take(slice(SAMPLE_SIZE)).to_list()
+        self._blocks = itertools.chain(head, self._blocks)
+        return self._decoder.usual_fields(Spans.of(first))
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         self._decoder = Decoder(fields)
-        return map(
-            Dates(self._settings, fields).standardise, map(self._decoder.decode, self._blocks)
-        )
+        return with_standard_dates(map(self._decoder.decode, self._blocks), self._settings, fields)
 
     def messages(self, key: str | None) -> Iterator[Spans]:
         return self._blocks
@@ -60,14 +61,26 @@ def _split_lines(data: bytes) -> tuple[Spans, bytes]:
     return lines.take(filled), data[data.rfind(b"\n") + 1 :]
 
 
-def _split_values(data: bytes) -> tuple[Spans, bytes]:
-    found, end = _find_values(np.frombuffer(data, np.uint8))
+def _values(stream: io.BufferedReader) -> Iterator[Spans]:
+    """The values of a file, and in place of each array its elements."""
+    is_open = np.zeros(1, bool)
+    yield from blocks(stream, lambda data: _split_values(data, is_open))
+    if is_open[0]:
+        raise LivefitError("the JSON array never ends: the file was cut short")
+
+
+def _split_values(data: bytes, is_open: np.ndarray | None = None) -> tuple[Spans, bytes]:
+    is_open = np.zeros(1, bool) if is_open is None else is_open
+    found, end = _find_values(np.frombuffer(data, np.uint8), is_open)
     return Spans(data, *found.T), data[end:]
 
 
 @kernel
-def _find_values(data: Bytes) -> tuple[Ints, int]:
-    """(start, length) of each whole value, and where the unfinished one starts."""
+def _find_values(data: Bytes, is_open: np.ndarray) -> tuple[Ints, int]:
+    """(start, length) of each whole value, and where the unfinished one starts.
+
+    `is_open` carries from one block to the next whether an outermost array has yet to close.
+    """
     values = np.empty((len(data) // 2 + 1, 2), np.int64)
     count = start = depth = 0
     quoted = escaped = False
@@ -77,13 +90,15 @@ def _find_values(data: Bytes) -> tuple[Ints, int]:
             quoted, escaped = escaped or byte != QUOTE, not escaped and byte == BACKSLASH
         elif byte == QUOTE:
             quoted = True
+        elif byte == OPEN_ARRAY and not depth and not is_open[0]:
+            is_open[0], end = True, at
         elif byte == OPEN_OBJECT or byte == OPEN_ARRAY:
             depth += 1
         elif depth and (byte == CLOSE_OBJECT or byte == CLOSE_ARRAY):
             depth -= 1
             end = -1 if depth else at + 1
         elif not depth and (byte <= SPACE or byte == COMMA or byte == CLOSE_ARRAY):
-            end = at
+            is_open[0], end = is_open[0] and byte != CLOSE_ARRAY, at
         if end > start:
             values[count, 0], values[count, 1] = start, end - start
             count += 1

@@ -1,6 +1,6 @@
 """Rows and their late labels in the order in which they came, from two files or from one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from livefit.jit import Floats
 from livefit.joining.order import steady
 from livefit.terms import times
+from livefit.terms.time_units import TimeUnits
 from livefit.terms.values import MISSING_MARKS
 from livefit_worker.batch import Batch
 from livefit_worker.merging import Merge
@@ -17,16 +18,20 @@ from livefit_worker.pipeline import ARRIVAL
 Pair = tuple[Batch | None, Batch | None]
 """Rows, and labels."""
 
-SORTED_ROWS = 32_768
+_BATCH, _INDEX = "@batch", "@index"
 _PER_ROW_S = 1e-9
 """Without times, records arrive by their row numbers, and nothing waits too long."""
 
 
-def timed(batches: Iterable[Batch], field: str | None) -> Iterator[Batch]:
+def timed(batches: Iterable[Batch], field: str | None, units: TimeUnits) -> Iterator[Batch]:
     count = 0
     for batch in batches:
         numbers = np.arange(count, count := count + batch.count) * _PER_ROW_S
-        arrivals = times.seconds(field, batch.columns[field], batch.faults) if field else numbers
+        arrivals = (
+            times.seconds(field, batch.columns[field], batch.faults, units=units)
+            if field
+            else numbers
+        )
         batch.columns[ARRIVAL] = arrivals
         yield batch
 
@@ -40,14 +45,6 @@ def is_in_order(batches: Iterable[Batch]) -> bool:
             return False
         latest = arrivals[-1]
     return True
-
-
-def in_order(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """This holds them all in memory."""
-    if batches := list(batches):
-        whole = Batch.joined(batches)
-        order = np.argsort(whole.columns[ARRIVAL], kind="stable")
-        yield from map(whole.take, np.split(order, range(SORTED_ROWS, len(order), SORTED_ROWS)))
 
 
 def from_two_files(rows: Iterator[Batch], labels: Iterator[Batch]) -> Iterator[Pair]:
@@ -65,41 +62,49 @@ def from_two_files(rows: Iterator[Batch], labels: Iterator[Batch]) -> Iterator[P
 
 
 def from_one_file(
-    rows: Iterable[Batch], targets: list[str], names: list[str], field: str
+    rows: Iterable[Batch], targets: list[str], names: list[str], field: str, units: TimeUnits
 ) -> Iterator[Pair]:
-    """Each row's `targets` are taken from it, and come as a label, of `names`, at its `field`."""
+    """Each row's `targets` are taken from it, and come as a label, of `names`, at its `field`.
+
+    A label that is refused is reported as its whole row.
+    """
+    originals: dict[int, Callable[[int], bytes]] = {}  # of the batches that have labels to come
     future, texts = pl.DataFrame(), pl.col(targets).str.strip_chars().str.to_lowercase()
     is_given = pl.all_horizontal(~texts.is_in(MISSING_MARKS))
-    for batch in rows:
+    for number, batch in enumerate(rows):
+        originals[number] = batch.original
         arrivals = steady(batch.columns[ARRIVAL])
-        known = times.seconds(field, batch.columns[field], batch.faults)
-        labels = _labels_of(batch, names, np.maximum(known, arrivals))
+        known = times.seconds(field, batch.columns[field], batch.faults, units=units)
+        labels = _labels_of(batch, number, names, np.maximum(known, arrivals))
         future = pl.concat([future, labels.drop_nans(ARRIVAL).filter(is_given)])
         is_due = future[ARRIVAL] < arrivals[-1]
         due, future = future.filter(is_due), future.filter(~is_due)
         features = {name: cells for name, cells in batch.columns.items() if name not in targets}
-        yield replace(batch, columns=features), _as_batch(due)
-    yield None, _as_batch(future)
+        yield replace(batch, columns=features), _as_batch(due, originals)
+        originals = {number: originals[number] for number in future[_BATCH].unique()}
+    yield None, _as_batch(future, originals)
 
 
-def _labels_of(batch: Batch, names: list[str], arrivals: Floats) -> pl.DataFrame:
+def _labels_of(batch: Batch, number: int, names: list[str], arrivals: Floats) -> pl.DataFrame:
     columns = (pl.Series(name, batch.columns[name]) for name in names)
     cells = ((c.fill_nan(None) if c.dtype.is_float() else c).cast(pl.String) for c in columns)
     origins = (pl.Series(f"@{name}", column) for name, column in (batch.origins or {}).items())
     labels = pl.DataFrame([*cells, *origins, pl.Series(ARRIVAL, arrivals)])
+    labels = labels.with_row_index(_INDEX).with_columns(pl.lit(number).alias(_BATCH))
     return labels.filter(~np.isin(np.arange(batch.count), list(batch.faults)))
 
 
-def _as_batch(labels: pl.DataFrame) -> Batch | None:
+def _as_batch(labels: pl.DataFrame, originals: dict[int, Callable[[int], bytes]]) -> Batch | None:
     if labels.is_empty():
         return None
     labels = labels.sort(ARRIVAL, maintain_order=True)
     places = [name for name in ("@row", "@partition", "@offset") if name in labels]
-    cells = labels.drop(ARRIVAL, *places)
+    cells = labels.drop(ARRIVAL, _BATCH, _INDEX, *places)
+    batches, indexes = labels[_BATCH].to_numpy(), labels[_INDEX].to_numpy()
     return Batch(
         len(labels),
         cells.to_dict() | {ARRIVAL: labels[ARRIVAL].to_numpy()},
         {},
-        lambda index: cells[index].write_ndjson().strip().encode(),
+        lambda index: originals[batches[index]](int(indexes[index])),
         {name[1:]: labels[name].to_numpy() for name in places},
     )

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -50,7 +51,7 @@ class ParquetSource:
 
         def batch(rows: pyarrow.RecordBatch) -> Batch:
             table = flat_table(pyarrow.table(rows))
-            columns = {field: pl.Series(table[name]) for field, name in stored.items()}
+            columns = {field: _series(name, table[name]) for field, name in stored.items()}
             return Batch(len(rows), columns, {}, functools.partial(_as_json, rows))
 
         return map(batch, self._rows())
@@ -59,7 +60,7 @@ class ParquetSource:
         names = dict(zip(self._stored, self._names, strict=True))
         for rows in self._rows():
             kept = [name for name in rows.column_names if names.get(name, name)]
-            yield rows_as_json(pl.DataFrame(rows.select(kept)).rename(lambda n: names.get(n, n)))
+            yield rows_as_json(pl.DataFrame({names.get(n, n): _series(n, rows[n]) for n in kept}))
 
     def absent_field(self) -> None:
         return None
@@ -67,6 +68,21 @@ class ParquetSource:
     def _rows(self) -> Iterator[pyarrow.RecordBatch]:
         with reading():
             yield from self._file.iter_batches(BATCH_ROWS)
+
+
+def _series(name: str, column: pyarrow.Array | pyarrow.ChunkedArray) -> pl.Series:
+    """Types that polars lacks become the text that they would be in a CSV."""
+    kind = column.type
+    if pyarrow.types.is_decimal(kind):
+        return pl.Series(column.cast(pyarrow.string()))
+    if zone := re.fullmatch(r"([+-])(\d\d):?(\d\d)", getattr(kind, "tz", None) or ""):
+        in_utc = pl.Series(column.cast(pyarrow.timestamp(kind.unit)))
+        local = in_utc.dt.offset_by(f"{zone[1].strip('+')}{zone[2]}h{zone[3]}m")
+        return local.dt.to_string(f"%FT%T%.f{zone[0]}")
+    try:
+        return pl.Series(column)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError, ValueError):
+        raise LivefitError(f"the column {name!r} has a type that cannot be read: {kind}") from None
 
 
 def _as_json(rows: pyarrow.RecordBatch, index: int) -> bytes:

@@ -20,6 +20,7 @@ from livefit_worker.batch import Batch
 from livefit_worker.decoding.messages import RecordDecoder, without_tombstones
 from livefit_worker.decoding.registry import Description, Registry
 from livefit_worker.fields import Fields
+from livefit_worker.files.outputs import writing
 from livefit_worker.files.parquet import reading
 from livefit_worker.records import Records
 from livefit_worker.settings.cluster import RegistrySettings
@@ -56,16 +57,22 @@ def recorder(path: Path, about: Callable[[], About]) -> Iterator[Callable[[pyarr
         nonlocal size
         tables.append(table)
         if (size := size + table.nbytes) >= group_bytes:
-            writer.write_table(pyarrow.concat_tables(tables))
+            with writing(path):
+                writer.write_table(pyarrow.concat_tables(tables))
             tables[:], size = [], 0
 
     options = {"compression": "zstd", "write_page_checksum": True, "write_statistics": False}
-    with path.open("xb") as file, parquet.ParquetWriter(file, SCHEMA, **options) as writer:
+    with (
+        path.open("xb", buffering=0) as file,
+        parquet.ParquetWriter(file, SCHEMA, **options) as writer,
+    ):
         try:
             yield write
         finally:
             write(SCHEMA.empty_table(), 0)
             writer.add_key_value_metadata({ABOUT: about().model_dump_json()})
+            with writing(path):
+                writer.close()
 
 
 def is_recording(file: parquet.ParquetFile) -> bool:

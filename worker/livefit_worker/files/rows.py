@@ -1,26 +1,66 @@
 """A kernel that finds where CSV rows end, so that each keeps its number and its bytes.
 
-On the way it reads the columns that hold nothing but plain numbers.
+On the way it reads the columns that hold nothing but plain numbers, and notes the rows that may be
+headers or totals.
 """
 
+import csv
+import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from livefit.jit import Bytes, Floats, Ints, inner_kernel, kernel, unsigned
-from livefit_worker.decoding.tokens import FAILED, QUOTE, SPACE, peek, read_number
+from livefit_worker.decoding.tokens import FAILED, QUOTE, SPACE, ZERO, peek, read_number
 from livefit_worker.spans import Spans
 
 CR, LF = b"\r\n"
 TEXT, WHOLE = -1, -2
 """In place of a column's decimal mark."""
+SUM_WORDS = (
+    *("total", "totals", "subtotal", "subtotals", "grandtotal", "sum"),
+    *("totaal", "totale", "summe", "gesamt", "gesamtsumme", "zwischensumme"),
+)
+MEAN_WORDS = ("average", "avg", "mean")
+
+_BLANK, _HAS_NUMBER, _SAYS_TOTAL = 1, 2, 4
+_FIRST_LETTER, _LETTER_BITS, _WORD_BITS = ord("A"), 5, (1 << 55) - 1
+_WORDS = np.array(
+    [
+        functools.reduce(
+            lambda code, letter: (code << _LETTER_BITS | letter & 31) & _WORD_BITS, word.encode(), 0
+        )
+        for word in SUM_WORDS + MEAN_WORDS
+    ]
+)
+"""A word is known by its last eleven letters, in either case."""
 
 
 class Rows(NamedTuple):
     spans: Spans
     widths: Ints
+    marks: Ints
     numbers: dict[int, Floats]  # by column
+    tail: bytes  # the line end and any blank lines after the last row
+
+    @property
+    def has_number(self) -> np.ndarray:
+        return np.asarray(self.marks & _HAS_NUMBER != 0)
+
+    @property
+    def says_total(self) -> np.ndarray:
+        return np.asarray(self.marks & _SAYS_TOTAL != 0)
+
+    def take(self, rows: slice) -> Self:
+        numbers = {column: cells[rows] for column, cells in self.numbers.items()}
+        return type(self)(self.spans.take(rows), self.widths[rows], self.marks[rows], numbers, b"")
+
+
+def cells_of(line: bytes, separator: str) -> list[str]:
+    """One row's cells, for a look at it. A row that is too long for that is cut short."""
+    text = line.decode(errors="replace").removeprefix("\ufeff")[: csv.field_size_limit()]
+    return next(csv.reader([" ".join(text.splitlines())], delimiter=separator), [])
 
 
 def find_rows(data: bytes, separator: str, width: int, marks: dict[int, str]) -> tuple[Rows, bytes]:
@@ -31,19 +71,21 @@ def find_rows(data: bytes, separator: str, width: int, marks: dict[int, str]) ->
     most = int(np.count_nonzero(array == LF) + np.count_nonzero(array == CR)) + 1
     if most * width > 2 * len(data):  # so many short rows would waste memory on numbers
         codes[:] = TEXT
-    places = np.empty((3, most), np.int64)
+    places = np.empty((4, most), np.int64)
     numbers = np.empty((width if (codes != TEXT).any() else 0, most))
     count, end = _find(array, ord(separator), codes, places, numbers)
     plain = {column: numbers[column, :count] for column in marks if codes[column] != TEXT}
-    return Rows(Spans(data, *places[:2, :count]), places[2, :count], plain), data[end:]
+    starts, lengths, widths, found = places[:, :count]
+    tail = data[starts[-1] + lengths[-1] if count else 0 : end]
+    return Rows(Spans(data, starts, lengths), widths, found, plain, tail), data[end:]
 
 
 @kernel
 def _find(
     data: Bytes, separator: int, marks: Ints, places: Ints, numbers: Floats
 ) -> tuple[int, int]:
-    """Fill in each row's start, length and width. A column with other than numbers becomes TEXT."""
-    count = start = at = column = 0
+    """Fill in each row's start, length, width and marks. A column of other cells becomes TEXT."""
+    count = start = at = column = found = 0
     blank, size = True, len(data)
     while at < size:
         end, number = at, math.nan
@@ -51,24 +93,25 @@ def _find(
         if mark != TEXT:
             end, number = read_number(data, at, size, mark)
         if end == FAILED or math.isnan(number) or not _ends_cell(peek(data, end, size), separator):
-            end, is_empty = _skip_cell(data, at, separator)
+            end, of_cell = _skip_cell(data, at, separator)
             if end == size:
                 break
             if mark != TEXT and end > at:
                 marks[column] = TEXT
-            blank, number = blank and is_empty, math.nan
+            blank, number, found = blank and of_cell == _BLANK, math.nan, found | of_cell
         else:
-            blank = False
+            blank, found = False, found | _HAS_NUMBER
         if mark != TEXT:
             numbers[unsigned(column), unsigned(count)] = number
         at, column = end + 1, column + 1
         if data[unsigned(end)] != separator:
             if not blank:
                 places[0, count], places[1, count], places[2, count] = start, end - start, column
+                places[3, count] = found
                 for absent in range(column, len(numbers)):
                     numbers[absent, count] = math.nan
                 count += 1
-            start, column, blank = at, 0, True
+            start, column, blank, found = at, 0, True, 0
     return count, start
 
 
@@ -78,9 +121,11 @@ def _ends_cell(byte: int, separator: int) -> bool:
 
 
 @inner_kernel
-def _skip_cell(data: Bytes, at: int, separator: int) -> tuple[int, bool]:
-    """Where it ends, and whether it is blank."""
+def _skip_cell(data: Bytes, at: int, separator: int) -> tuple[int, int]:
+    """Where it ends, and its marks. A number has a digit before any letter, and no word."""
     blank, quoted, may_open = True, False, True
+    found = word = letters = 0
+    has_word = False
     while at < len(data):
         byte = data[unsigned(at)]
         if byte == QUOTE and (quoted or may_open):
@@ -92,5 +137,21 @@ def _skip_cell(data: Bytes, at: int, separator: int) -> tuple[int, bool]:
             break
         else:
             blank, may_open = blank and byte <= SPACE, False
+        if _FIRST_LETTER <= byte < 128:
+            has_word, letters = has_word or word != 0, letters + 1
+            word = (word << _LETTER_BITS | byte & 31) & _WORD_BITS
+        elif word:
+            found, word = found | _mark_of(word), 0
+        elif not letters and unsigned(byte - ZERO) <= unsigned(9):
+            found |= _HAS_NUMBER
         at += 1
-    return at, blank
+    found |= _mark_of(word) if word else 0
+    return at, _BLANK if blank else found & ~_HAS_NUMBER if has_word else found
+
+
+@inner_kernel
+def _mark_of(word: int) -> int:
+    is_known = False
+    for known in _WORDS:
+        is_known |= word == known
+    return _SAYS_TOTAL * is_known

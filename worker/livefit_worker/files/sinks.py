@@ -3,36 +3,42 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 from pyarrow import parquet
 
 from livefit.errors import LivefitError
+from livefit_worker.files.outputs import Outputs, writing
 
 Write = Callable[[pl.DataFrame], object]
 
 
-def open_sink(path: Path | None) -> contextlib.AbstractContextManager[Write]:
+@contextlib.contextmanager
+def open_sink(path: Path | None, outputs: Outputs) -> Iterator[Write]:
     if path is None:
-        return contextlib.nullcontext(lambda predictions: None)
+        yield lambda predictions: None
+        return
     sinks = {".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines, ".parquet": _parquet}
     if path.suffix.lower() not in sinks:
         raise LivefitError(f"--out {path}: the name must end in .csv, .jsonl or .parquet")
-    return sinks[path.suffix.lower()](path)
+    file, stack = outputs.open(path).file, contextlib.ExitStack()
+    try:
+        yield writing(path)(sinks[path.suffix.lower()](file, stack))
+    finally:
+        with writing(path):
+            stack.close()
 
 
-@contextlib.contextmanager
-def _json_lines(path: Path) -> Iterator[Write]:
-    with path.open("wb") as file:
-        yield lambda predictions: predictions.write_ndjson(file)
+def _json_lines(file: IO[bytes], stack: contextlib.ExitStack) -> Write:
+    return lambda predictions: predictions.write_ndjson(file)
 
 
-@contextlib.contextmanager
-def _csv(path: Path) -> Iterator[Write]:
-    with path.open("wb") as file:
-        yield lambda predictions: defused(predictions).write_csv(
-            file, include_header=file.tell() == 0
-        )
+def _csv(file: IO[bytes], stack: contextlib.ExitStack) -> Write:
+    is_first = iter([True])
+    return lambda predictions: defused(predictions).write_csv(
+        file, include_header=next(is_first, False)
+    )
 
 
 def defused(predictions: pl.DataFrame) -> pl.DataFrame:
@@ -42,15 +48,13 @@ def defused(predictions: pl.DataFrame) -> pl.DataFrame:
     return predictions.with_columns(pl.when(risky).then("'" + text).otherwise(text).name.keep())
 
 
-@contextlib.contextmanager
-def _parquet(path: Path) -> Iterator[Write]:
-    with contextlib.ExitStack() as stack:
-        file, writer = stack.enter_context(path.open("wb")), None
+def _parquet(file: IO[bytes], stack: contextlib.ExitStack) -> Write:
+    writer = None
 
-        def write(predictions: pl.DataFrame) -> None:
-            nonlocal writer
-            table = predictions.cast({"status": pl.String}).to_arrow()
-            writer = writer or stack.enter_context(parquet.ParquetWriter(file, table.schema))
-            writer.write_table(table)
+    def write(predictions: pl.DataFrame) -> None:
+        nonlocal writer
+        table = predictions.cast({"status": pl.String}).to_arrow()
+        writer = writer or stack.enter_context(parquet.ParquetWriter(file, table.schema))
+        writer.write_table(table)
 
-        yield write
+    return write

@@ -23,6 +23,8 @@ from livefit_worker.settings.files import FileSettings
 from livefit_worker.spans import Spans
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_PARQUET = rb"PAR1(?![^\0-\x08\x0e-\x1f\r\n]*[\r\n])"
+"""Its mark, unless that only starts a line of text."""
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -57,7 +59,7 @@ def _source_for(
     for mark, compression in _COMPRESSIONS.items():
         if stream.peek().startswith(mark):
             stream = stream_of(_chunks(pyarrow.input_stream(stream, compression).read, path))
-    if stream.peek().startswith(b"PAR1"):
+    if re.match(_PARQUET, stream.peek()):
         from livefit_worker.files import parquet, recording
 
         file = parquet.open_parquet(stream)

@@ -10,6 +10,7 @@ import numpy as np
 from livefit.errors import LivefitError
 from livefit.jit import Floats, Ints
 from livefit.terms import times
+from livefit.terms.time_units import TimeUnits
 from livefit_worker.decoding.decoder import Decoder
 from livefit_worker.fields import Fields
 from livefit_worker.files.pacing import paced
@@ -24,6 +25,8 @@ from livefit_worker.settings.commands import SendSettings
 from livefit_worker.spans import NULL, Spans
 
 TIMEOUT_S = 60
+CHECKED_ROWS = 50_000
+"""A file is read this far before anything is sent, so that a mistake makes no topic."""
 
 
 def send(cluster: Cluster, settings: SendSettings) -> int:
@@ -37,7 +40,7 @@ def send(cluster: Cluster, settings: SendSettings) -> int:
             if isinstance(source, Recording)
             else _made(source, fields, settings)
         )
-        first = list(itertools.islice(pieces, 1))  # so that a mistake makes no topic
+        first = _first_pieces(pieces, CHECKED_ROWS if settings.file.is_file() else 1)
         # Old timestamps would have a recording deleted at once.
         config = {"retention.ms": "-1"} if source.partitions else {}
         create_topic(cluster, settings.topic, settings.partitions or source.partitions or 1, config)
@@ -58,6 +61,13 @@ def send(cluster: Cluster, settings: SendSettings) -> int:
     return count
 
 
+def _first_pieces(pieces: Iterator[Records], rows: int) -> list[Records]:
+    first: list[Records] = []
+    while sum(map(len, first)) < rows and (piece := next(pieces, None)) is not None:
+        first.append(piece)
+    return first
+
+
 def _recorded(source: Recording, settings: SendSettings) -> Iterator[Records]:
     """Each record's partition stands in for its offset, which cannot be kept."""
     if settings.key and settings.key != "@key":
@@ -69,7 +79,7 @@ def _made(source: Source, fields: Fields, settings: SendSettings) -> Iterator[Re
     """Event times stand in for the timestamps, to pace by."""
     if settings.speed and settings.speed.endswith("x") and not settings.time:
         raise LivefitError(f"--speed {settings.speed} needs the rows' times: add --time")
-    decoder = Decoder(fields)
+    decoder, units = Decoder(fields), TimeUnits(settings.time_unit)
     for values in source.messages(settings.key):
         nothing = np.zeros(len(values.starts), np.int64)
         keys = headers = Spans(b"", nothing, nothing + NULL)
@@ -81,7 +91,9 @@ def _made(source: Source, fields: Fields, settings: SendSettings) -> Iterator[Re
             if settings.key:
                 keys = Spans.of_arrow(columns[settings.key].to_arrow())
             if settings.time and settings.time in columns:
-                stamps = 1000 * times.seconds(settings.time, columns[settings.time], {})
+                stamps = 1000 * times.seconds(
+                    settings.time, columns[settings.time], {}, units=units
+                )
         yield Records(nothing, stamps, keys, values, headers, {}, 0)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from livefit.errors import LivefitError
+from livefit.options import TimeUnitRules
 from livefit_worker.settings.base import Settings, TopicName
 from livefit_worker.settings.cluster import ClusterSettings, RegistrySettings
 from livefit_worker.settings.files import FileSettings
@@ -36,6 +37,9 @@ class ReplaySettings(
     """start from the models in this file"""
     save: Path | None = None
     """save the models to this file"""
+    order: Literal["file", "time"] | None = None
+    """take the rows as the file has them, or sorted by --time (default: as the file has them,
+    unless it runs newest first)"""
     labels: Path | None = None
     """learn each row when its label comes in this file; needs --id"""
     label_time: str | None = None
@@ -47,6 +51,8 @@ class ReplaySettings(
             raise LivefitError("--labels needs --id: name the field that both files have")
         if self.label_time and not self.time:
             raise LivefitError("--label-time needs the rows' times: add --time")
+        if self.order == "time" and not self.time:
+            raise LivefitError("--order time needs the rows' times: add --time")
         return self
 
 
@@ -121,6 +127,8 @@ class SendSettings(ClusterSettings, _InputSettings, FileSettings):
     """key each message by this field, partitioned as Java clients do"""
     time: str | None = None
     """the field that holds each row's time, for --speed"""
+    time_unit: TimeUnitRules = Field({})
+    """what that time counts, if it is a number, as for `replay`"""
     partitions: int | None = Field(None, ge=1, le=10_000)
     """for a topic that has to be made (default: as recorded, or 1)"""
 

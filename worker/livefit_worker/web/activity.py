@@ -5,6 +5,7 @@ from collections import Counter, deque
 
 import polars as pl
 
+from livefit.errors import gist
 from livefit.learning.store import Key
 from livefit_worker.web.schemas import Reason
 
@@ -46,8 +47,11 @@ class Activity:
         return rows.tail(PREDICTIONS_SHOWN).drop("key").to_dict(as_series=False)
 
     def reasons(self) -> list[Reason]:
-        examples, counts = dict(self._rejects), Counter(reason for reason, _ in self._rejects)
-        return [Reason(reason=r, count=n, example=examples[r]) for r, n in counts.most_common(10)]
+        latest = {gist(reason): (reason, example) for reason, example in self._rejects}
+        counts = Counter(gist(reason) for reason, _ in self._rejects).most_common(10)
+        return [
+            Reason(reason=latest[kind][0], count=n, example=latest[kind][1]) for kind, n in counts
+        ]
 
     @property
     def idle_s(self) -> float | None:

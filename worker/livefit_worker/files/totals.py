@@ -1,0 +1,146 @@
+"""Keeping a table's rows of totals from being learnt.
+
+Such a row says what it is, and its numbers add up the rows above it or, in a table that starts
+with one, the rows below. A row that only says so is data: there is a company called Total.
+"""
+
+import itertools
+import logging
+import re
+from collections import Counter, deque
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from livefit.errors import about_cell
+from livefit.jit import Floats
+from livefit_worker.batch import Batch
+from livefit_worker.files.rows import MEAN_WORDS, SUM_WORDS, cells_of
+
+log = logging.getLogger(__name__)
+
+SAYS_TOTAL = "@says total"
+"""The column that marks the rows which have one of the words."""
+TOLERANCE = 1e-3
+"""A total is often made from figures with more digits than the table shows."""
+EARLIER_TOTALS = 100
+"""A total adds up the rows since the start, or since one of this many totals before it."""
+ROWS_FOR_A_KEY = 3
+"""A label that has been on this many rows of data is a key or a level."""
+MAX_WARNINGS = 3
+
+_WORD = "|".join(SUM_WORDS + MEAN_WORDS)
+_LABEL = re.compile(rf"({_WORD})\b.{{0,40}}|.{{0,40}}\b({_WORD})\W?")
+_CERTAIN = re.compile(r"\b(grand ?total|sub[- ]?totals?|zwischensumme|gesamtsumme)\b")
+
+
+class Totals:
+    def __init__(self, separator: str, numbers: list[str]) -> None:
+        """`numbers` names the columns to add up."""
+        self._separator, self._numbers = separator, numbers
+        self._previous, self._warned = b"", set[str]()
+
+    def rejected(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """The same batches, with a fault for each row of totals."""
+        head = list(itertools.islice(batches, 1))
+        if head and self._label(head[0], 0):
+            head += itertools.islice(batches, int(len(head[0]) < 2))
+            if self._starts_with_total(Batch.joined(head)):
+                head = [Batch.joined([*head, *batches])]
+                self._mark(head[0], _RunningSums(len(self._numbers)), upwards=True)
+        sums = _RunningSums(len(self._numbers))
+        for batch in itertools.chain(head, batches):
+            self._mark(batch, sums)
+            del batch.columns[SAYS_TOTAL]
+            self._previous = batch.original(len(batch) - 1)
+            yield batch
+
+    def _starts_with_total(self, batch: Batch) -> bool:
+        return len(batch) > 1 and self._label(batch, 0) != self._label(batch, 1)
+
+    def _mark(self, batch: Batch, sums: "_RunningSums", upwards: bool = False) -> None:
+        columns = [_floats(batch.columns[name]) for name in self._numbers]
+        said = np.flatnonzero(batch.columns[SAYS_TOTAL]).tolist()
+        start, end = 0, len(batch)  # the rows that are still to be added
+        for index in reversed(said) if upwards else said:
+            if not (label := self._label(batch, index)) or sums.is_key(label):
+                continue
+            sums.add(columns, slice(index + 1, end) if upwards else slice(start, index))
+            start, end = (start, index) if upwards else (index + 1, end)
+            row = np.array([column[index] for column in columns])
+            is_known = index in batch.faults or self._is_certain(batch, index, label)
+            if sums.take(label, row, is_known):
+                problem = about_cell("a row of totals", label, "--keep-totals learns such rows")
+                batch.faults[index] = problem
+            elif not upwards and label not in self._warned and len(self._warned) < MAX_WARNINGS:
+                self._warned.add(label)
+                log.warning("a row says %r but adds up no others, so it is read as data", label)
+        sums.add(columns, slice(start, end))
+
+    def _label(self, batch: Batch, index: int) -> str | None:
+        if not batch.columns[SAYS_TOTAL][index]:
+            return None
+        cells = (cell.strip() for cell in cells_of(batch.original(index), self._separator))
+        return next((cell for cell in cells if _LABEL.fullmatch(cell.lower())), None)
+
+    def _is_certain(self, batch: Batch, index: int, label: str) -> bool:
+        """No key is called "Subtotal", nor does "Total" stand in a column of dates or numbers."""
+        lines = batch.original(index - 1) if index else self._previous, batch.original(index)
+        pairs = zip(*(cells_of(line, self._separator) for line in lines), strict=False)
+        above = next((cell for cell, own in pairs if own.strip() == label), "")
+        is_out_of_place = _is_bare(label) and re.fullmatch(r"\s*\d[-\d\s./:T]*", above)
+        return bool(is_out_of_place or _CERTAIN.search(label.lower()))
+
+
+class _RunningSums:
+    """Each column's sum and count, without the labelled rows that proved to be data, and with."""
+
+    def __init__(self, width: int) -> None:
+        self._now = np.zeros((2, 2, width))
+        self._earlier: deque[Floats] = deque(maxlen=EARLIER_TOTALS)
+        self._data_labels = Counter[str]()
+
+    def is_key(self, label: str) -> bool:
+        return self._data_labels[label] >= ROWS_FOR_A_KEY
+
+    def add(self, columns: list[Floats], rows: slice) -> None:
+        for j, column in enumerate(columns):
+            cells = column[rows]
+            if np.isnan(total := cells.sum()):
+                total = (cells := cells[~np.isnan(cells)]).sum()
+            self._now[..., j] += total, len(cells)
+
+    def take(self, label: str, row: Floats, is_known: bool) -> bool:
+        """Whether a labelled row is a total. If not, it is added as data."""
+        if is_known or self._adds_up(label, row):
+            self._earlier.append(self._now.copy())
+            return True
+        self._data_labels[label] += 1
+        self._now[1] += np.nan_to_num(row), ~np.isnan(row)
+        return False
+
+    def _adds_up(self, label: str, row: Floats) -> bool:
+        shown = ~np.isnan(row)
+        runs = self._now - np.array([0 * self._now, *self._earlier])
+        sums, counts = np.moveaxis(runs[..., shown], 2, 0)
+        rows, row = counts.max(axis=-1, initial=0), row[shown]
+        if any(word in MEAN_WORDS for word in re.findall(r"\w+", label.lower())):
+            means = sums / np.maximum(counts, 1)
+            is_rounded = (row % 1 != 0) & ((means.round(1) == row) | (means.round(2) == row))
+            agree = is_rounded | np.isclose(means, row, TOLERANCE, 0)
+            return bool((agree.all(axis=-1) & (rows > 1)).any())
+        agree = np.isclose(sums, row, TOLERANCE, 0)
+        if self._data_labels[label]:
+            return bool((agree.all(axis=-1) & (rows > 1)).any())
+        # A column such as a price may be averaged, but in a few rows one sum may agree by chance.
+        partly = (agree & (row != 0)).any(axis=-1) & (rows >= (2 if _is_bare(label) else 5))
+        return bool(((agree.all(axis=-1) & (rows > 0)) | partly).any())
+
+
+def _is_bare(label: str) -> bool:
+    return label.lower().rstrip(": ") in SUM_WORDS
+
+
+def _floats(cells: pl.Series) -> Floats:
+    return cells.cast(pl.Float64, strict=False).to_numpy()
