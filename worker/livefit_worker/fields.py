@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
 MESSAGE_KEY, MESSAGE_TIME = "@key", "@time"
+KeyFormat = Literal["auto", "text", "long", "int"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Fields:
     """Numbers among which a text may stand for a missing value."""
     optional: Collection[str] = ()
     """Those that a table may lack."""
+    key_format: KeyFormat = "auto"
 
     @property
     def needed(self) -> list[str]:

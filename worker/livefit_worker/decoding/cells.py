@@ -1,6 +1,5 @@
 """Columns that are filled from several readers, each for some of the messages."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,12 @@ import pyarrow
 
 from livefit.jit import Ints
 from livefit.terms.values import Faults, labels
+from livefit_worker.decoding.logical import NANOSECONDS, LogicalTypes
+from livefit_worker.fields import Fields
 from livefit_worker.spans import Spans
+
+_YEARS_2_TO_9998 = -6.21e19, 2.533e20
+"""In nanoseconds since 1970. A time outside them is left to the reader that judges."""
 
 
 def text_column(field: str, cells: Spans, faults: Faults) -> pl.Series:
@@ -35,19 +39,42 @@ def flat_table(table: pyarrow.Table) -> pyarrow.Table:
 
 
 def fill_from_table(
-    columns: dict[str, Any], indexes: Ints, table: pyarrow.Table, texts: Collection[str]
+    columns: dict[str, Any],
+    indexes: Ints,
+    table: pyarrow.Table,
+    types: LogicalTypes,
+    fields: Fields,
 ) -> bool:
-    """Says whether it could: the table has some of the fields, and all in ordinary types."""
-    found = {field: pl.Series(table[field]) for field in columns if field in table.column_names}
-    for field, cells in found.items():
-        is_whole = cells.dtype.is_integer() or cells.dtype == pl.Boolean
-        if isinstance(columns[field], np.ndarray):
-            fits = is_whole or cells.dtype.is_float()
-        else:
-            fits = is_whole or cells.dtype == pl.String
-            fits |= cells.dtype in (pl.Date, pl.Datetime) and field not in texts
-        if not fits:
+    """Says whether it could: those of the fields that the table has are all of ordinary types."""
+    table, found = flat_table(table), {}
+    for field in columns:
+        if any(name.startswith(f"{field}.") for name in table.column_names):
             return False
+        if field in table.column_names:
+            is_time = field in fields.times and field not in fields.texts
+            cells = _ordinary(table[field], types.get(field, [None])[0], is_time)
+            misfits = (pl.Float32, pl.Float64) if fields.is_read_as_text(field) else (pl.String,)
+            if cells is None or cells.dtype in misfits:
+                return False
+            found[field] = cells
     for field, cells in found.items():
         put(columns[field], indexes, cells)
-    return bool(found)
+    return True
+
+
+def _ordinary(
+    column: pyarrow.ChunkedArray, logical_type: str | None, is_time: bool
+) -> pl.Series | None:
+    try:
+        column.validate(full=True)  # pyruhvro does not check that text is UTF-8
+    except pyarrow.ArrowInvalid:
+        return None
+    cells = pl.Series(column)
+    if not logical_type:
+        return cells
+    if not (is_time and cells.dtype.is_integer() and (unit := NANOSECONDS.get(logical_type))):
+        return None
+    if not (cells.cast(pl.Float64) * unit).is_between(*_YEARS_2_TO_9998).all():
+        return None
+    microseconds = cells * (unit // 1000) if unit > 1 else cells // 1000
+    return microseconds.cast(pl.Datetime("us")).cast(pl.String)

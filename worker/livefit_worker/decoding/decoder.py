@@ -1,17 +1,20 @@
 """Messages to columns. Each is judged alone, so a bad one costs only itself."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.errors import LivefitError, no_such_field
+from livefit.errors import LivefitError, about_cell, no_such_field
+from livefit.terms.advice import DEBEZIUM_DECIMALS
 from livefit.terms.values import Faults, flattened, label, number
 from livefit_worker.batch import Batch
 from livefit_worker.decoding import connect
-from livefit_worker.decoding.cells import fill_from_table, flat_table, put
+from livefit_worker.decoding.cells import fill_from_table, put
+from livefit_worker.decoding.logical import Logical, LogicalTypes, logical_types, typed
 from livefit_worker.decoding.quick import QuickReader
 from livefit_worker.decoding.registry import Registry
 from livefit_worker.decoding.schemas import Schema, Schemas
@@ -21,6 +24,15 @@ from livefit_worker.spans import Spans
 MAX_MESSAGE_BYTES = 16 << 20
 SAMPLE_SIZE = 100
 """How many messages are looked at to learn which fields a stream has."""
+_UNPADDED_BASE64 = r"([A-Za-z0-9+/]{4}){1,5}"
+
+
+class _Row(NamedTuple):
+    """One message's values by their dotted paths, and the logical types that its schema names."""
+
+    values: dict[str, Any]
+    types: LogicalTypes
+    is_bare_event: bool  # Debezium's, with no schema to say what its numbers and strings are
 
 
 class Decoder:
@@ -28,16 +40,18 @@ class Decoder:
         self._fields = [name for name in fields.names if name not in (MESSAGE_KEY, MESSAGE_TIME)]
         self._needed = [name for name in self._fields if name not in fields.optional]
         self._as_text = list(map(fields.is_read_as_text, self._fields))
-        self._texts = fields.texts
+        self._wanted = fields
         self._about_events = list(filter(connect.is_about_the_event, self._fields))
         self._unwraps = not any(name.startswith(connect.WRAPPERS) for name in self._fields)
         self._quick = QuickReader(self._fields, self._as_text, self._unwraps)
         self.schemas = Schemas(registry or Registry(), self._unwraps)
         self._seen: Counter[str] = Counter()
+        self._has_bare_events = False
 
     def decode(self, messages: Spans) -> Batch:
         if not self._seen:
             self._seen = self._count_fields(messages)
+            self._has_bare_events = next((row.is_bare_event for row in self._rows(messages)), False)
         bodies, ids = self.schemas.split(messages)
         distinct = np.unique(ids).tolist() if (ids != ids[:1]).any() else ids[:1].tolist()
         schemas = {id_: self.schemas[id_] for id_ in distinct}
@@ -47,13 +61,12 @@ class Decoder:
                 is_json &= ids != id_
         columns, done = self._quick.read(bodies, is_json, faults)
         for id_, schema in schemas.items():
-            if schema.avro and self._is_plain(schema):
-                group = np.flatnonzero(ids == id_)
-                for run, table in schema.avro.tables(bodies.take(group).to_list()):
-                    if set(connect.FLATTENED_FLAGS).isdisjoint(table.column_names):
-                        done[group[run]] = fill_from_table(
-                            columns, group[run], flat_table(table), self._texts
-                        )
+            if avro := schema.avro:
+                group = np.flatnonzero((ids == id_) & (messages.lengths <= MAX_MESSAGE_BYTES))
+                for run, table in avro.tables(bodies.take(group).to_list()):
+                    done[group[run]] = fill_from_table(
+                        columns, group[run], table, avro.column_types, self._wanted
+                    )
         others, rows = np.flatnonzero(~done), {}
         parts = ids[others].tolist(), bodies.take(others).to_list(), messages.take(others).to_list()
         for index, id_, body, message in zip(others.tolist(), *parts, strict=True):
@@ -64,7 +77,13 @@ class Decoder:
         indexes = np.fromiter(rows, np.int64)
         for field, cells in zip(self._fields, zip(*rows.values(), strict=True), strict=False):
             put(columns[field], indexes, list(cells))
-        return Batch(len(ids), columns, faults, lambda index: messages.item(index) or b"")
+        return Batch(
+            len(ids),
+            columns,
+            faults,
+            lambda index: messages.item(index) or b"",
+            from_debezium=self._has_bare_events,
+        )
 
     def usual_fields(self, messages: Spans) -> list[str]:
         """The fields that `.` stands for: a stray one would leave most rows without a feature."""
@@ -77,57 +96,75 @@ class Decoder:
         absent = (field for field in self._needed if self._seen and field not in self._seen)
         return next((no_such_field(field, self._seen) for field in absent), None)
 
+    def explain_lack(self, field: str, messages: Spans) -> str:
+        """Say whether these messages have the field without a value, or what they have instead."""
+        seen = self._count_fields(messages)
+        if field in seen or not seen:
+            return f"the field {field!r} has no value"
+        return "there is " + no_such_field(
+            field, [name for name in seen if name not in self._fields]
+        )
+
     def _is_plain(self, schema: Schema) -> bool:
         return not schema.problem and schema.logical_types.keys().isdisjoint(self._fields)
 
     def _cells(self, schema: Schema, body: bytes, message: bytes) -> list[Any]:
         """Of a message that is not plain, such as one with NaN, "NA" or a fault."""
-        found, logical_types = self._record(schema, body, message)
-        for field in logical_types.keys() & self._fields:
-            found[field] = connect.plain_value(field, found.get(field), *logical_types[field])
-        return [
-            (label if as_text else number)(field, found.get(field))
-            for field, as_text in zip(self._fields, self._as_text, strict=True)
-        ]
+        row, cells = self._row(schema, body, message), list[Any]()
+        for field, as_text in zip(self._fields, self._as_text, strict=True):
+            value = typed(row.values.get(field), row.types.get(field))
+            if isinstance(value, Logical):
+                value = value.converted(field, field in self._wanted.times)
+            try:
+                cells.append((label if as_text else number)(field, value))
+            except LivefitError:
+                if row.is_bare_event and not as_text and re.fullmatch(_UNPADDED_BASE64, str(value)):
+                    problem = f"{field} is text, not a number"
+                    raise LivefitError(about_cell(problem, value, DEBEZIUM_DECIMALS)) from None
+                raise
+        return cells
 
-    def _record(
-        self, schema: Schema, body: bytes, message: bytes
-    ) -> tuple[dict[str, Any], connect.LogicalTypes]:
+    def _row(self, schema: Schema, body: bytes, message: bytes) -> _Row:
         if len(message) > MAX_MESSAGE_BYTES:
             raise LivefitError(f"the message is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
         try:
-            record, logical_types = schema.read(body, message), schema.logical_types
+            record = schema.read(body, message)
             if not isinstance(record, dict):
                 raise LivefitError("not an Avro record")
             payload, own_schema = connect.open_envelope(record)
             row = connect.row_of_event(payload)
+            is_event = row is not payload
             if not self._unwraps:
-                return flattened(record), {}
-            about = flattened(payload) if self._about_events and row is not payload else {}
-            found = {name: about[name] for name in self._about_events if name in about} | flattened(
-                row
+                return _Row(flattened(record), {}, is_event and not schema.avro)
+            about = flattened(payload) if self._about_events and is_event else {}
+            found = {name: about[name] for name in self._about_events if name in about}
+            types = logical_types(own_schema) if own_schema else schema.logical_types
+            return _Row(
+                found | flattened(row), types, is_event and not (own_schema or schema.is_described)
             )
-            return found, connect.logical_types(own_schema) if own_schema else logical_types
         except RecursionError:
             raise LivefitError("the JSON is nested too deeply") from None
 
     def _count_fields(self, messages: Spans) -> Counter[str]:
         counts: Counter[str] = Counter()
-        for record, logical_types in self._records(messages.take(slice(SAMPLE_SIZE))):
-            inner = tuple(f"{name}." for name in logical_types)
+        for values, types, _ in self._rows(messages):
+            values = {name: typed(value, types.get(name)) for name, value in values.items()}
+            inner = tuple(
+                f"{name}." for name, value in values.items() if isinstance(value, Logical)
+            )
             counts.update(
                 name
-                for name, value in record.items()
-                if name.isprintable() and not name.startswith(inner)
-                if name in logical_types or not isinstance(value, dict)
+                for name, value in values.items()
+                if name.isprintable() and not name.startswith(inner) and not isinstance(value, dict)
             )
         return counts
 
-    def _records(self, messages: Spans) -> Iterator[tuple[dict[str, Any], connect.LogicalTypes]]:
-        bodies, ids = self.schemas.split(messages)
+    def _rows(self, messages: Spans) -> Iterator[_Row]:
+        """Of those among the first messages that can be read."""
+        bodies, ids = self.schemas.split(messages := messages.take(slice(SAMPLE_SIZE)))
         for body, message, id_ in zip(
             bodies.to_list(), messages.to_list(), ids.tolist(), strict=True
         ):
             schema = self.schemas[id_]
             with contextlib.suppress(LivefitError):
-                yield self._record(schema, body, message)
+                yield self._row(schema, body, message)

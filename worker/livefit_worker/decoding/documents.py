@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from livefit.errors import Circumstance, LivefitError
-from livefit_worker.decoding.connect import Numeral
 
 _LIKELY_FORMATS = {
     rb"\xff\xfe[^\0]\0|\xfe\xff\0|\{\0|\0\{": "UTF-16 text: send UTF-8",
@@ -21,10 +20,21 @@ _NEEDS_REGISTRY = Circumstance(
     "not JSON: it has a schema-registry header, so it is likely Avro; add --schema-registry"
 )
 
+
+class Numeral(str):
+    """A JSON number, as it was written."""
+
+
 # Numbers stay as written, so that a key or id keeps every digit.
 _parse_json = json.JSONDecoder(
     parse_float=Numeral, parse_int=Numeral, parse_constant=Numeral
 ).decode
+
+
+def parse_value(text: bytes | str) -> Any:
+    # Bytes that are not UTF-8 matter only in a field that is read.
+    text = text if isinstance(text, str) else text.decode(errors="surrogateescape")
+    return _parse_json(text.removeprefix("\ufeff"))
 
 
 def parse_object(body: bytes, message: bytes) -> dict[str, Any]:
@@ -32,8 +42,7 @@ def parse_object(body: bytes, message: bytes) -> dict[str, Any]:
     if not message.strip():
         raise LivefitError("the message is empty")
     try:
-        # Bytes that are not UTF-8 matter only in a field that is read.
-        parsed = _parse_json(body.decode(errors="surrogateescape").removeprefix("\ufeff"))
+        parsed = parse_value(body)
     except ValueError:
         raise LivefitError(_why_not_json(body, message)) from None
     if not isinstance(parsed, dict):

@@ -22,9 +22,7 @@ _OPENING = b'{"schema":'
 def unframe(messages: Spans) -> tuple[Spans, Ints]:
     """Messages without their registry headers, and each one's schema id or UNFRAMED."""
     data, ids = messages.array, np.full(len(messages.starts), UNFRAMED)
-    if not len(
-        framed := _starting_with(*messages.parts, np.frombuffer(b"\0", np.uint8), HEADER_SIZE)
-    ):
+    if not len(framed := starting_with(messages, b"\0", HEADER_SIZE - 1)):
         return messages, ids
     ids[framed] = data[messages.starts[framed, None] + np.arange(1, HEADER_SIZE)].view(">u4")[:, 0]
     skipped = HEADER_SIZE * (ids != UNFRAMED)
@@ -40,7 +38,7 @@ class Envelopes:
 
     def open(self, bodies: Spans, ids: Ints) -> Spans:
         """This sets the ids of the payloads. Any that stay shut are opened one at a time."""
-        shut = _find(bodies, _OPENING)
+        shut = starting_with(bodies, _OPENING, 1)
         if not len(
             shut := shut[bodies.array[bodies.starts[shut] + bodies.lengths[shut] - 1] == ord("}")]
         ):
@@ -48,7 +46,7 @@ class Envelopes:
         starts, lengths = bodies.starts.copy(), bodies.lengths.copy()
         for _ in range(MAX_ENVELOPES):
             if head := len(shut) and self._head_of(bodies.item(shut[0]) or b""):
-                same = _find(bodies.take(shut), head)
+                same = starting_with(bodies.take(shut), head, 1)
                 ids[opened := shut[same]], shut = self._heads[head], np.delete(shut, same)
                 starts[opened] += len(head)
                 lengths[opened] -= len(head) + 1
@@ -71,8 +69,9 @@ class Envelopes:
         return b""
 
 
-def _find(messages: Spans, start: bytes) -> Ints:
-    return _starting_with(*messages.parts, np.frombuffer(start, np.uint8), len(start) + 1)
+def starting_with(messages: Spans, start: bytes, more: int = 0) -> Ints:
+    """The indexes of those that start so, and have at least so many `more` bytes."""
+    return _starting_with(*messages.parts, np.frombuffer(start, np.uint8), len(start) + more)
 
 
 @kernel

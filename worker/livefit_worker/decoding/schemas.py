@@ -3,11 +3,11 @@
 import json
 from typing import TYPE_CHECKING, Any, Self
 
-from livefit.errors import Circumstance, LivefitError
+from livefit.errors import Circumstance, LivefitError, about_cell
 from livefit.jit import Ints
-from livefit_worker.decoding import connect
 from livefit_worker.decoding.documents import parse_object
 from livefit_worker.decoding.framing import UNFRAMED, Envelopes, unframe
+from livefit_worker.decoding.logical import LogicalTypes, logical_types
 from livefit_worker.decoding.registry import Description, Registry
 from livefit_worker.extras import needing
 from livefit_worker.spans import Spans
@@ -22,22 +22,26 @@ class Schema:
     def __init__(
         self, document: Any = None, avro: "AvroReader | None" = None, problem: str = ""
     ) -> None:
-        self.avro, self.problem, self.logical_types = avro, problem, connect.LogicalTypes()
+        self.avro, self.problem, self.logical_types = avro, problem, LogicalTypes()
+        self.is_described = bool(document or avro)
         try:
-            self.logical_types = connect.logical_types(document)
+            self.logical_types = logical_types(document)
         except (LivefitError, RecursionError):
             self.problem = "its schema is malformed"
 
     @classmethod
     def registered(cls, description: Description) -> Self:
         kind, texts = description["type"], description["texts"]
-        if kind == "JSON":
-            return cls(json.loads(texts[-1]))
-        if kind != "AVRO":
+        if kind not in ("JSON", "AVRO"):
             return cls(problem=f"its schema is {kind}: send JSON or Avro")
-        with needing("avro", "Avro"):
-            from livefit_worker.decoding import avro
-        return cls(json.loads(texts[-1]), avro.AvroReader(texts))
+        if kind == "AVRO":
+            with needing("avro", "Avro"):
+                from livefit_worker.decoding import avro
+        try:
+            documents = list(map(json.loads, texts))
+            return cls(documents[-1]) if kind == "JSON" else cls(avro=avro.AvroReader(documents))
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            return cls(problem=about_cell("its schema is malformed", error))
 
     def read(self, body: bytes, message: bytes) -> Any:
         if self.problem:

@@ -8,7 +8,7 @@ from livefit.errors import LivefitError
 from livefit.options import Options
 from livefit.span import Span, SpanOption, require_time
 from livefit.terms.parser import parse
-from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields
+from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields, KeyFormat
 from livefit_worker.settings.base import Settings
 
 
@@ -17,6 +17,8 @@ class ModelSettings(Settings, Options):
 
     key: str | None = None
     """fit one model for each value of this field; @key is the Kafka message key"""
+    key_format: KeyFormat = "auto"
+    """how @key is written, where its bytes leave a doubt: text, or Java's long or int"""
     id: str | None = None
     """copy this field into each prediction; late labels name their rows by it"""
 
@@ -33,6 +35,7 @@ class ModelSettings(Settings, Options):
             texts={*(formula.text_fields - times), *self.name_fields},
             times=times,
             marked=[field for field in self.input_fields if self.marks(field)],
+            key_format=self.key_format,
         )
 
     @property
