@@ -62,7 +62,7 @@ class FaultyCluster:
 
     def is_in_sync(self):
         with contextlib.suppress(KafkaError):
-            return all(len(partition["isr_nodes"]) == 3 for partition in self._partitions())
+            return all(len(p["isr_nodes"]) == len(p["replica_nodes"]) for p in self._partitions())
 
     def _partitions(self, topics=None):
         for topic in self.client.admin.describe_topics(topics):

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from confluent_kafka.admin import NewTopic
 
 from livefit_worker.broker.jars import MissingToolError
 from tests.chaos import faults
@@ -9,7 +10,7 @@ from tests.chaos.cluster import faulty_cluster
 from tests.chaos.loads import LateLabels, ManyKeys
 from tests.chaos.rounds import play_round
 from tests.conftest import unavailable
-from tests.support.streams import wait_until
+from tests.support.streams import Stream, wait_until
 
 pytestmark = [pytest.mark.xdist_group("chaos"), pytest.mark.timeout(300)]
 
@@ -33,6 +34,17 @@ def test_many_keys_through_faults(cluster):
     plan = ["kill -9 after commit_transaction", "kill -9 while restoring"]
     plan += ["a restore from compacted state", "group offsets expired"]
     assert play_round(cluster, ManyKeys, plan, random.Random(0))["learnt"]
+
+
+def test_a_pipeline_s_topics_have_as_many_replicas_as_its_input(cluster):
+    """Two, where the brokers' default is three."""
+    stream = Stream(cluster.kafka.brokers, "two-replicas")
+    stream.admin.create_topics([NewTopic(stream.topic, 1, 2)])[stream.topic].result()
+    wait_until(lambda: cluster.client.partitions(stream.topic))
+    stream.run()
+    for suffix in (".state", ".coefficients", ".predictions", ".rejects"):
+        [partition] = stream.admin.list_topics().topics[stream.topic + suffix].partitions.values()
+        assert len(partition.replicas) == 2
 
 
 def test_a_group_is_found_again_when_its_coordinator_has_died(cluster):

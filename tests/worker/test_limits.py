@@ -51,9 +51,10 @@ def test_formulas(formula, words):
 def test_message_size_and_inflated_size(stream, show):
     stream.create(config={"max.message.bytes": 400 << 20})
     producer = stream.producer({"message.max.bytes": 400 << 20, "compression.type": "zstd"})
+    stream.send(D[:1], producer)
     for size in (20 << 20, 200 << 20):
         stream.send([b'{"x": 1, "y": 1, "z": [' + b"1," * (size // 2) + b"1]}"], producer)
-    stream.send([b"?"] * 50_000 + D, producer)
+    stream.send([b"?"] * 50_000 + D[1:], producer)
     assert stream.start("y ~ x", "--until-end", preexec_fn=capped).wait() == 0
     assert_fit_of_d(show())
     large, bomb, *others = (reject["reason"] for reject in stream.read(".rejects"))

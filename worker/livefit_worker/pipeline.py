@@ -16,6 +16,7 @@ from livefit.models import Models
 from livefit.reports import predictions
 from livefit.reports.tables import printable
 from livefit.stepping import Alarm, Lacking, Step
+from livefit.terms.design import Design
 from livefit.terms.values import Faults, labels
 from livefit_worker.batch import Batch
 from livefit_worker.fields import Fields
@@ -50,9 +51,14 @@ class Outcome:
 
 
 class Pipeline:
-    def __init__(self, model: ModelSettings, joining: JoinSettings | None = None) -> None:
-        """With `joining`, labels come later than their rows."""
-        self._model, self._joining = model, joining
+    def __init__(
+        self, model: ModelSettings, joining: JoinSettings | None = None, has_labels: bool = False
+    ) -> None:
+        """With `joining`, labels may come later than their rows, as they do if it `has_labels`."""
+        self._model, self._joining, self._has_labels = model, joining, has_labels
+        late = set(model.label_fields.names) - {model.id} if has_labels else ()
+        self.fields = replace(model.fields, optional=late)
+        """Those to read from its rows."""
         self.models = Models(model, time.perf_counter)
         self.joins: dict[int, Join] = {}
         self.is_quiet = False
@@ -63,6 +69,18 @@ class Pipeline:
             wait_s, cap = self._joining.label_wait.size, self._joining.max_pending
             self.joins[partition] = Join(self.models, partition, wait_s, cap)
         return self.joins[partition]
+
+    def unusable(self, rows: Batch) -> Faults:
+        """Why some of these rows could not be predicted. This learns and changes nothing."""
+        model, design, faults = self._model, Design(self._model), dict(rows.faults)
+        self._names(rows, faults, model.name_fields if self._has_labels else [model.key])
+        design.inputs.time_units = units = self.models.time_units.copy()
+        units.from_debezium = rows.from_debezium
+        values, texts = design.inputs.read(rows.columns, rows.count, faults)
+        for name, mask in design.inputs.lacking(values).items():
+            for index in np.flatnonzero(mask).tolist() if name in design.formula.features else ():
+                faults.setdefault(index, f"{name} is missing")
+        return design.rows(values, texts, learn=False)[1] | faults
 
     def step(self, rows: Batch, partition: int = 0) -> Outcome:
         faults = dict(rows.faults)

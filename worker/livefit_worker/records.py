@@ -21,6 +21,7 @@ class Records:
     headers: Spans  # each record's, as they are on the wire
     unreadable: Faults  # batches that would not inflate: each stands as one record, still packed
     next_offset: int
+    leader_epoch: int = -1  # of the last batch that was fetched with them
 
     def __len__(self) -> int:
         return len(self.offsets)

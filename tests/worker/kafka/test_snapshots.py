@@ -10,6 +10,7 @@ import pytest
 
 from livefit import LivefitError, Regression
 from livefit.envelope import FORMAT_VERSION, unseal
+from livefit_worker.decoding import decoder
 from livefit_worker.kafka import snapshots, tenure
 from livefit_worker.kafka.outbox import Outbox
 from tests.support.answers import D
@@ -66,6 +67,35 @@ def test_learning_avro_again_needs_no_registry(stream, show, registry, run_and_v
     registry.is_down = True
     assert lags_behind(stream)
     assert show()[0]["n"] == 5
+
+
+def test_avro_with_a_wild_unused_field_is_learnt_again_in_any_batch(
+    stream, show, registry, run_and_vanish
+):
+    stamp = {"type": "long", "logicalType": "timestamp-millis"}
+    write = registry.serializer(avro_record(x="int", y="int", t=stamp))
+    stream.create()
+    for count in (1, 20):
+        stream.run(schema_registry=registry.url)
+        stream.send([write(D[0] | {"t": 2**63 - 1})] * count)
+        run_and_vanish(schema_registry=registry.url)
+        assert lags_behind(stream)
+    stream.run(schema_registry=registry.url)
+    assert (show()[0]["n"], stream.read(".rejects")) == (21, [])
+
+
+def test_records_that_another_version_judged_differently(stream, show, run_and_vanish, monkeypatch):
+    stream.create()
+    stream.run()
+    stream.send([*D, {"x": "1", "y": "TRUE"}])
+    with monkeypatch.context() as patch:
+        patch.setattr(decoder, "number", lambda field, value: float("nan"))
+        run_and_vanish()
+    with pytest.raises(LivefitError, match=r"had learnt 5 rows.*gives 6: --accept-gap"):
+        stream.run()
+    stream.run(accept_gap=True)
+    stream.run()
+    assert show()[0]["n"] == 6
 
 
 @pytest.mark.parametrize("cause", ["a cap", "two partitions", "compaction"])

@@ -81,7 +81,7 @@ def _start(task: Callable[..., None], structured: bool, *arguments: Any) -> Base
 def _be_a_child(task: Callable[..., None], structured: bool, *arguments: Any) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     set_up_logging(structured)
-    sys.exit(reporting_errors(lambda: task(*arguments)))
+    sys.exit(reporting_errors(lambda: task(*arguments), structured))
 
 
 def _stop_with_parent() -> None:
@@ -91,7 +91,8 @@ def _stop_with_parent() -> None:
 
 
 def _watch(settings: DashboardSettings, listener: socket.socket) -> None:
-    os.nice(NICENESS)
+    if hasattr(os, "nice"):  # Windows has none
+        os.nice(NICENESS)
     load_command("dashboard").watch(settings, listener, threading.Event(), patient=True)
 
 

@@ -13,8 +13,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from livefit.errors import LivefitError
-from livefit.reports.tables import printable
-from livefit_worker.cli.logs import set_up_logging
+from livefit_worker.cli.logs import report_fatal, set_up_logging
 from livefit_worker.cli.options import add_options, read_settings
 from livefit_worker.settings import commands as settings
 from livefit_worker.settings.base import Settings
@@ -74,16 +73,19 @@ def load_command(command: str) -> ModuleType:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    given = sys.argv[1:] if arguments is None else arguments
+    is_service = any(COMMANDS[name].is_service for name in given[:1] if name in COMMANDS)
+
     def run() -> None:
-        name, flags = _parse(sys.argv[1:] if arguments is None else arguments)
+        name, flags = _parse(given)
         known = [command.settings for command in COMMANDS.values()]
         chosen = read_settings(COMMANDS[name].settings, flags, known)
-        set_up_logging(COMMANDS[name].is_service)
+        set_up_logging(is_service)
         load_command(name).main(chosen)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    return reporting_errors(run)
+    return reporting_errors(run, is_service)
 
 
 def script() -> NoReturn:
@@ -94,7 +96,7 @@ def script() -> NoReturn:
     os._exit(status)
 
 
-def reporting_errors(work: Callable[[], None]) -> int:
+def reporting_errors(work: Callable[[], None], structured: bool) -> int:
     """The exit status."""
     try:
         work()
@@ -107,6 +109,6 @@ def reporting_errors(work: Callable[[], None]) -> int:
     except (LivefitError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         message = f"{named}: {os.strerror(error.args[0])}" if named else str(error)
-        print(f"livefit: {printable(message)}", file=sys.stderr)
+        report_fatal(message, structured)
         return 2
     return 0

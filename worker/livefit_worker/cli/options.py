@@ -14,6 +14,21 @@ from livefit.options import explain
 from livefit_worker.settings.base import Settings
 
 
+class _Once(argparse.Action):
+    """argparse would keep the last value, and `--topic a --topic b` would read only b."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        found: argparse.Namespace,
+        value: Any,
+        flag: str | None = None,
+    ) -> None:
+        if getattr(found, self.dest, value) != value:
+            parser.error(f"{self.option_strings[0]} takes one value, and was given two")
+        setattr(found, self.dest, value)
+
+
 def add_options(
     parser: argparse.ArgumentParser, kind: type[Settings], positionals: tuple[str, ...]
 ) -> None:
@@ -33,8 +48,11 @@ def add_options(
             parser.add_argument(_flag(name), action="append", metavar="RULE", help=text)
         else:
             shown = not field.is_required() and field.default not in (None, [])
-            parser.add_argument(_flag(name), help=text + f" (default: {field.default})" * shown)
-    parser.add_argument("--config", metavar="FILE", help="read options from this TOML file")
+            text += f" (default: {field.default})" * shown
+            parser.add_argument(_flag(name), action=_Once, help=text)
+    parser.add_argument(
+        "--config", action=_Once, metavar="FILE", help="read options from this TOML file"
+    )
 
 
 def read_settings(

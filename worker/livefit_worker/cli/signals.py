@@ -3,6 +3,9 @@
 import signal
 import threading
 
+_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK")
+"""Windows has the last in place of SIGHUP."""
+
 
 def stop_on_signal() -> threading.Event:
     """An event that SIGTERM, SIGHUP or Ctrl-C sets. A second signal ends the process at once."""
@@ -13,7 +16,7 @@ def stop_on_signal() -> threading.Event:
         # The interrupted code may hold the event's lock.
         threading.Thread(target=stop.set).start()
 
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, handle)
     return stop

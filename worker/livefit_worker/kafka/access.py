@@ -13,6 +13,26 @@ _NEEDS: dict[type[Exception], str] = {
     errors.GroupAuthorizationFailedError: "Read on the group livefit.NAME",
     errors.TransactionalIdAuthorizationFailedError: "Write on the ids livefit.NAME.*",
 }
+_FIXES: dict[type[Exception], str] = {
+    errors.InvalidSessionTimeoutError: "stock brokers need a --failover-s of at least 6",
+    errors.InvalidTransactionTimeoutError: "--failover-s is over transaction.max.timeout.ms",
+}
+REFUSALS = (
+    *_BAD_LOGIN,
+    *_FIXES,
+    errors.AuthorizationError,
+    errors.IncompatibleBrokerVersion,
+    errors.InvalidConfigurationError,
+    errors.InvalidPartitionsError,
+    errors.InvalidRecordError,
+    errors.InvalidReplicationFactorError,
+    errors.InvalidTimestampError,
+    errors.InvalidTopicError,
+    errors.PolicyViolationError,
+    errors.UnsupportedVersionError,
+)
+"""Errors that would only come again."""
+MAX_REASON_CHARACTERS = 400
 
 
 def security_config(settings: ClusterSettings) -> dict[str, Any]:
@@ -36,7 +56,19 @@ def explain(settings: ClusterSettings, error: Exception) -> str:
     if isinstance(error, errors.AuthorizationError):
         need = _NEEDS.get(type(error), "a permission")
         return f"{where} denies access, for want of an ACL that allows {need} ({error})"
-    return f"{where}: {error}"
+    if fix := _FIXES.get(type(error)):
+        return f"{where} refuses a timeout ({type(error).__name__}): {fix}"
+    return f"{where}: {in_one_line(error)}"
+
+
+def in_one_line(error: Exception) -> str:
+    """kafka-python may give only a code, or else a whole request and its response."""
+    text = " ".join(re.sub(r"^\[Error -?\d+\] ", "", str(error)).split())
+    if found := re.search(r"error_message=(['\"])(.+?)\1[,)]", text):
+        text = f"{type(error).__name__}: {found[2]}"
+    elif re.search(r"(Request|Response)(_v\d+)?\(", text) or not any(error.args):
+        text = f"{type(error).__name__}: {getattr(error, 'description', None) or 'no reason given'}"
+    return text[:MAX_REASON_CHARACTERS]
 
 
 def explain_silence(settings: ClusterSettings, failures: list[Exception]) -> str:

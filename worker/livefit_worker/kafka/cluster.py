@@ -22,6 +22,7 @@ FETCH_BYTES_PER_PARTITION = 8 << 20
 FETCH_BYTES = 16 << 20
 MAX_RESPONSE_BYTES = 100 << 20
 NEW_PARTITIONS_SEEN_MS = 10_000
+OLDEST_KAFKA, _ITS_METADATA_VERSION = "2.8", 10
 
 EARLIEST, LATEST = OffsetSpec.EARLIEST, OffsetSpec.LATEST
 
@@ -58,7 +59,7 @@ class Cluster:
     def producer(self, **config: Any) -> KafkaProducer:
         config |= {"max_block_ms": REQUEST_TIMEOUT_MS, "metrics_enabled": False}
         config |= {"max_request_size": MAX_RESPONSE_BYTES}
-        return KafkaProducer(**self._config_for(KafkaProducer, config))
+        return internals.new_producer(**self._config_for(KafkaProducer, config))
 
     def _config_for(self, client: Any, own: dict[str, Any]) -> dict[str, Any]:
         chosen = {
@@ -66,16 +67,48 @@ class Cluster:
         }
         return self._config | own | chosen
 
+    def require_supported_version(self) -> None:
+        """An older broker has no topic ids, and before 2.5 it fences no replaced worker."""
+        if internals.metadata_version(self.admin) < _ITS_METADATA_VERSION:
+            raise LivefitError(
+                f"Kafka at {self.brokers} is older than {OLDEST_KAFKA}, so a pipeline could not "
+                "keep its guarantees: upgrade the brokers"
+            )
+
     def partitions(self, topic: str) -> list[TopicPartition]:
         """Empty when there is no such topic. Unlike a consumer's question, it creates nothing."""
-        [described] = self._ask(lambda: self.admin.describe_topics([topic]))
-        error = errors.for_code(described["error_code"])
-        if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
-            raise error(topic)
-        return [TopicPartition(topic, number) for number in range(len(described["partitions"]))]
+        return [TopicPartition(topic, number) for number in range(len(self._layout(topic)))]
 
-    def topic_id(self, topic: str) -> str:
-        return str(self._ask(lambda: self.admin.describe_topics([topic]))[0]["topic_id"])
+    def replicas(self, topic: str) -> int:
+        """The fewest of any partition, since one that is being moved has more for a while."""
+        return min((len(found["replica_nodes"]) for found in self._layout(topic)), default=0)
+
+    def topic_ids(self, topics: list[str]) -> dict[str, str]:
+        """Of those that exist. A topic that is made again gets a new id."""
+        return {t["name"]: str(t["topic_id"]) for t in self._described(topics) if t["partitions"]}
+
+    def topic_id(self, topic: str) -> str | None:
+        return self.topic_ids([topic]).get(topic)
+
+    def end_of_epoch(self, place: TopicPartition, epoch: int) -> int:
+        def ask() -> int:
+            leaders = {p["partition_index"]: p["leader_id"] for p in self._layout(place.topic)}
+            if leaders.get(place.partition, -1) < 0:
+                raise errors.LeaderNotAvailableError(place.topic)
+            return internals.end_of_epoch(self.admin, leaders[place.partition], place, epoch)
+
+        return int(self._ask(ask))
+
+    def _layout(self, topic: str) -> list[dict[str, Any]]:
+        return list(self._described([topic])[0]["partitions"])
+
+    def _described(self, topics: list[str]) -> list[dict[str, Any]]:
+        described: list[dict[str, Any]] = self._ask(lambda: self.admin.describe_topics(topics))
+        for topic in described:
+            error = errors.for_code(topic["error_code"])
+            if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
+                raise error(topic["name"])
+        return described
 
     def places(
         self, partitions: Iterable[TopicPartition], at: int, stable: bool = False

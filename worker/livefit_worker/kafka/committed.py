@@ -31,11 +31,12 @@ class Committed:
         self.unsaved: dict[int, list[Changes]] = {}
         """What was learnt again for each partition, which the state topic lacks."""
         relearner = Relearner(cluster, definition, self.models, restorer)
+
+        def make_do(problem: str) -> None:
+            if strict:
+                raise LivefitError(f"{problem}: first run a worker with --accept-gap")
+            log.warning("%s", problem)
+
         for partition in self.progress:
-            if obstacle := relearner.obstacle(partition):
-                if strict:
-                    raise LivefitError(f"{obstacle}: first run a worker with --accept-gap")
-                log.warning("%s", obstacle)
-                relearner.give_up(partition)
-            self.unsaved[partition] = relearner.catch_up(partition)
+            self.unsaved[partition] = relearner.catch_up(partition, make_do)
             restorer.take_over(partition)

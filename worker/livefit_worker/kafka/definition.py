@@ -1,5 +1,6 @@
 """Creating a pipeline, or checking that a worker's settings are those it was created with."""
 
+import contextlib
 import hashlib
 import logging
 import random
@@ -14,12 +15,14 @@ from livefit.models import Models
 from livefit.terms.parser import parse
 from livefit_worker.decoding.decoder import SAMPLE_SIZE, Decoder
 from livefit_worker.decoding.registry import Registry, RegistryDownError
-from livefit_worker.kafka.cluster import Cluster
+from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
 from livefit_worker.kafka.outbox import Outbox, maintenance
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.restoring import stored_definition
 from livefit_worker.kafka.state import SHARD, Definition, Progress, damaged
 from livefit_worker.kafka.topics import Names
+from livefit_worker.kafka.trial import FailedTrialError, Trial
+from livefit_worker.pipeline import Pipeline
 from livefit_worker.settings.commands import RunSettings
 from livefit_worker.settings.model import ModelSettings
 from livefit_worker.spans import Spans
@@ -27,7 +30,7 @@ from livefit_worker.spans import Spans
 log = logging.getLogger(__name__)
 
 REGISTRY_RETRY_S = 2
-_ADJUSTABLE = {"level", "min_rows", "max_keys", "max_levels"}
+_ADJUSTABLE = {"level", "min_rows", "max_keys", "max_levels", "time_unit"}
 """No stored sum depends on these, so they may change from one run to the next."""
 
 
@@ -57,25 +60,43 @@ def _propose(
 ) -> Definition | None:
     model, starts = settings.model_only(on_kafka=True), _starts(cluster, settings.topic, settings)
     if parse(model.formula).has_dot:
-        if not (
-            fields := _first_fields(
-                cluster, Decoder(model.fields, registry), settings, starts, stop
-            )
-        ):
+        if not (fields := _first_fields(cluster, registry, model, settings, starts, stop)):
             return None
         model = model.resolved(fields)
     labels_topic = settings.labels_topic if settings.labels_topic and model.label_fields else None
+    _try_out(cluster, registry, model, settings, starts)
     return Definition(
         topic=settings.topic,
         labels_topic=labels_topic,
         model=model,
         given_formula=settings.formula,
+        given_start=_given_start(settings),
         starts=starts,
         label_starts=_starts(cluster, labels_topic, settings) if labels_topic else {},
         state_partitions=len(cluster.partitions(Names(settings.name).state)),
         loaded=_digest(settings),
         has_unplaced=bool(settings.load and model.order_dependence and len(starts) > 1),
     )
+
+
+def _try_out(
+    cluster: Cluster,
+    registry: Registry,
+    model: ModelSettings,
+    settings: RunSettings,
+    starts: dict[int, int],
+) -> None:
+    """On the messages that are there already, so that a mistake leaves no pipeline behind."""
+    pipeline = Pipeline(model, settings, has_labels=bool(settings.labels_topic))
+    if settings.load:
+        pipeline.models.time_units.adopt(archive.from_bytes(settings.load.read_bytes()).time_units)
+        pipeline.models.time_units.has_history = True
+    try:
+        with contextlib.suppress(RegistryDownError):  # the worker waits for it, and tries again
+            Trial(pipeline, registry).run(cluster, settings.topic, starts)
+    except FailedTrialError as error:
+        if not settings.accept_gap:
+            raise LivefitError(f"{error}. If they are just bad, --accept-gap goes on") from None
 
 
 def _create(cluster: Cluster, names: Names, settings: RunSettings, definition: Definition) -> None:
@@ -93,25 +114,50 @@ def _send_loaded(outbox: Outbox, definition: Definition, saved: archive.Archive)
     saved.load_into(models)
     for parts in models.parts(0):
         outbox.send_parts(SHARD, partition, dict(parts))
-    progress = Progress(offset=definition.starts[0], rows=models.rows_learnt(0), clock=saved.clock)
+    progress = Progress(
+        offset=definition.starts[0],
+        rows=models.rows_learnt(0),
+        clock=saved.clock,
+        time_units=saved.time_units,
+    )
     outbox.send_progress(partition, progress)
 
 
 def _starts(cluster: Cluster, topic: str, settings: RunSettings) -> dict[int, int]:
     if settings.start == "earliest" and not settings.load:
         return {}
-    return cluster.resolve(cluster.partitions(topic), settings.start)
+    places = cluster.partitions(topic)
+    if isinstance(offset := settings.start, int):
+        firsts, ends = (cluster.offsets(places, at) for at in (EARLIEST, LATEST))
+        for partition in (p for p in sorted(ends) if not firsts[p] <= offset <= ends[p]):
+            raise LivefitError(
+                f"--from {offset} is an offset, and partition {partition} of {topic} runs from "
+                f"{firsts[partition]} to {ends[partition]}: write a time as 2027-01-31T09:00Z"
+            )
+    return cluster.resolve(places, settings.start)
+
+
+def _given_start(settings: RunSettings) -> str:
+    return str(settings.start) if "start" in settings.model_fields_set else ""
+
+
+def _starts_alike(stored: Definition, settings: RunSettings) -> bool:
+    """`--from` is allowed on a pipeline that has begun only as part of the same command."""
+    if stored.given_start is None:
+        return bool(stored.starts) == (settings.start != "earliest" or bool(stored.loaded))
+    return stored.given_start == _given_start(settings)
 
 
 def _first_fields(
     cluster: Cluster,
-    decoder: Decoder,
+    registry: Registry,
+    model: ModelSettings,
     settings: RunSettings,
     starts: dict[int, int],
     stop: threading.Event,
 ) -> list[str]:
     log.info("reading the first messages of %s to spell out `.`", settings.topic)
-    messages: list[bytes | None] = []
+    decoder, messages = Decoder(model.fields, registry), list[bytes | None]()
     with Reader(cluster, cluster.partitions(settings.topic), starts) as reader:
         while not stop.is_set():
             fetched = [] if messages else [records.values for _, records in reader.poll()]
@@ -123,6 +169,8 @@ def _first_fields(
                 log.warning("%s: trying again", error)
                 stop.wait(REGISTRY_RETRY_S)
                 continue
+            if messages:
+                _try_out(cluster, registry, model, settings, starts)
             messages = []
             if settings.until_end and reader.caught_up:
                 raise LivefitError(f"{settings.topic} has no JSON object to tell what `.` means")
@@ -137,12 +185,16 @@ def _refuse_changes(stored: Definition, settings: RunSettings) -> None:
     fixed = set(ModelSettings.model_fields) - _ADJUSTABLE
     if settings.formula == stored.given_formula:
         fixed.remove("formula")
+    if "key_format" not in settings.model_fields_set:
+        fixed.remove("key_format")
     changes = [stored.model.differences(settings.model_only(on_kafka=True), fixed)]
     for name in ("topic", "labels_topic"):
         if (then := getattr(stored, name)) != (now := getattr(settings, name)):
             changes.append(f"{name.replace('_', '-')} {then!r}, not {now!r}")
     if settings.load and stored.loaded != _digest(settings):
         changes.append(f"already started, and not from {settings.load}")
+    elif _given_start(settings) and not _starts_alike(stored, settings):
+        changes.append(f"already started, and carries on only without --from {settings.start}")
     if any(changes):
         raise LivefitError(
             f"pipeline {settings.name!r} has {'; '.join(filter(None, changes))}: choose another "

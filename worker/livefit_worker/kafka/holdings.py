@@ -3,15 +3,18 @@
 It follows the others' snapshots, so a partition that a rebalance brings is in memory already.
 """
 
+import functools
 import logging
 import math
+import time
 
 import numpy as np
 from kafka import TopicPartition
+from kafka.errors import KafkaError
 
 from livefit.errors import LivefitError
 from livefit.learning.store import UNPLACED
-from livefit_worker.kafka import state
+from livefit_worker.kafka import gaps, state
 from livefit_worker.kafka.cluster import EARLIEST, LATEST
 from livefit_worker.kafka.intake import Intake
 from livefit_worker.kafka.job import Job
@@ -25,19 +28,26 @@ from livefit_worker.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
+VERIFY_INTERVAL_S = 0.1
+"""Less than it takes to delete a topic, make it again and fetch from it."""
+
 
 class Holdings:
     def __init__(self, job: Job, outbox: Outbox, reader: Reader) -> None:
         self._job, self._outbox, self._reader = job, outbox, reader
-        self._pipeline = Pipeline(job.definition.model, job.settings)
-        self.models = self._pipeline.models
-        self.ledger = Ledger(job.definition, self._pipeline, job.registry, outbox)
+        self.pipeline = Pipeline(
+            job.definition.model, job.settings, bool(job.definition.labels_topic)
+        )
+        self.models = self.pipeline.models
+        self.ledger = Ledger(job.definition, self.pipeline, job.registry, outbox, job.vitals)
         self._restorer = Restorer(self.models)
         self.all_progress = self._restorer.progress
         outbox.chunk_counts = self._restorer.chunk_counts
         self._relearner = Relearner(job.cluster, job.definition, self.models, self._restorer)
         self._state = job.outputs[job.names.state]
         self._state_ends: dict[int, int] = {}
+        self._topic_ids: dict[str, str] = {}
+        self._verified = -math.inf
         self.partitions = 0
 
     @property
@@ -50,13 +60,14 @@ class Holdings:
         self._reader.resume_at(self._state_ends)
 
     def keep_only(self, partitions: list[int]) -> None:
+        self.ledger.field_watch.keep_only(partitions)
         for partition in self.ledger.progress.keys() - partitions:
             del self.ledger.progress[partition]
             self.ledger.publisher.leave(partition)
             self._restorer.follow(
                 partition, self._state_ends[self._state.beside(partition).partition]
             )
-            if join := self._pipeline.joins.pop(partition, None):
+            if join := self.pipeline.joins.pop(partition, None):
                 self._restorer.journals[partition] = join.journal.as_parts()
 
     def catch_up(self, until_rebalance: bool = True) -> bool:
@@ -97,7 +108,7 @@ class Holdings:
 
         places = [TopicPartition(topic, p) for topic in definition.topics for p in partitions]
         firsts, ends = (job.cluster.places(places, at) for at in (EARLIEST, LATEST))
-        ids = {topic: job.cluster.topic_id(topic) for topic in definition.topics}
+        self._topic_ids = ids = job.cluster.topic_ids(definition.topics)
         intake = Intake(
             job.group,
             definition.topics,
@@ -107,14 +118,35 @@ class Holdings:
         for partition in partitions:
             if partition not in self.ledger.progress:
                 self._take_over(partition, firsts)
-            positions = self.ledger.progress[partition].positions
-            for topic, position in zip(definition.topics, positions, strict=True):
-                place = TopicPartition(topic, partition)
-                self._check_for_gap(place, position, firsts[place], ends[place], ids[topic])
-                intake.start(place, position.offset)
+        positions = {
+            TopicPartition(topic, partition): position
+            for partition, done in self.ledger.progress.items()
+            for topic, position in zip(definition.topics, done.positions, strict=True)
+        }
+        moved = self._moved_offsets(positions)
+        for place, position in positions.items():
+            topic_id = ids.get(place.topic, "")
+            gap = gaps.gap_in_log(
+                job.cluster, place, position, firsts[place], ends[place], topic_id
+            )
+            if not gap and place in moved:
+                gap = gaps.moved_offset(position, min(moved[place], ends[place]))
+            if gap:
+                self._cross(gap, place, position)
+            position.topic_id = topic_id
+            intake.start(place, position.offset)
         found = (f"{p}@{done.offset}" for p, done in sorted(self.ledger.progress.items()))
         log.info("reading partitions: %s", ", ".join(found) or "none")
         return intake
+
+    def verify_topics(self) -> None:
+        """Before a commit. Records are fetched and sent by a name, which a new topic may have."""
+        if time.monotonic() - self._verified >= VERIFY_INTERVAL_S:
+            job, self._verified = self._job, time.monotonic()
+            expected = self._topic_ids | {job.names.state: job.state_id}
+            found = job.cluster.topic_ids(list(expected))
+            for topic in (topic for topic in expected if found.get(topic) != expected[topic]):
+                raise KafkaError(f"{topic} was deleted or made again")
 
     def _load(self) -> None:
         self.ledger.publisher.mark(self._restorer.load(), self.ledger.progress)
@@ -128,18 +160,17 @@ class Holdings:
         progress = self.ledger.progress[partition] = self.all_progress.setdefault(partition, fresh)
         if is_new:  # so that a later gap is noticed, though nothing has been read
             self.ledger.touch(partition)
-        if obstacle := self._relearner.obstacle(partition):
-            self._accept(obstacle, "without them")
-            self._relearner.give_up(partition)
+        if progress.saved_offset is not None:
             self.ledger.touch(partition)
-        for changes in self._relearner.catch_up(partition, job.group.stay):
+        accept = functools.partial(self._accept, how="with the rows that it has")
+        for changes in self._relearner.catch_up(partition, accept, job.group.stay):
             self.ledger.owe(partition, changes)
         self._restorer.take_over(partition)
         if definition.labels_topic:
             first = firsts[TopicPartition(definition.labels_topic, partition)]
             start = definition.label_starts.get(partition, first)
             labels = progress.labels = progress.labels or state.Labels(offset=start)
-            join = self._pipeline.join(partition)
+            join = self.pipeline.join(partition)
             join.journal.load(self._restorer.journals.pop(partition, {}))
             join.clock = labels.clock
             if (len(join.rows), len(join.labels)) != (labels.waiting_rows, labels.waiting_labels):
@@ -158,22 +189,24 @@ class Holdings:
         if job.cluster.group_offsets(job.names.group).get(place, 0) > start:
             raise state.damaged(f"it lacks partition {partition}, which has committed offsets")
 
-    def _check_for_gap(
-        self, place: TopicPartition, position: state.Position, first: int, end: int, topic_id: str
-    ) -> None:
-        cause = None
-        if position.topic_id not in (None, topic_id) or position.offset > end:
-            cause = "the topic has been made again"
-        elif position.offset < first:
-            cause = f"offsets {position.offset} to {first - 1} were deleted unread"
-        if cause:
-            read = (
-                f"partition {place.partition} of {place.topic} was read to offset {position.offset}"
-            )
-            self._accept(f"{read}, but {cause}", f"from offset {first}")
-            self.ledger.touch(place.partition)
-            position.offset = first
-        position.topic_id = topic_id
+    def _moved_offsets(
+        self, positions: dict[TopicPartition, state.Position]
+    ) -> dict[TopicPartition, int]:
+        """The group's offsets that someone has changed. They commit with the state's own."""
+        job, committed = self._job, self._job.group.committed(list(positions))
+        moved = {p: at for p, at in committed.items() if at != positions[p].offset}
+        # A worker that has lost its partitions unawares sees the same, but only once.
+        seen = {(place, positions[place].offset, at) for place, at in moved.items()}
+        if not seen <= job.moved_offsets:
+            job.moved_offsets = seen
+            raise KafkaError(f"the offsets of {job.names.group} are not those of its models")
+        return moved
+
+    def _cross(self, gap: gaps.Gap, place: TopicPartition, position: state.Position) -> None:
+        read = f"partition {place.partition} of {place.topic} was read to offset {position.offset}"
+        self._accept(f"{read}, but {gap.cause}", f"from offset {gap.offset}")
+        self.ledger.touch(place.partition)
+        position.offset, position.leader_epoch = gap.offset, None
 
     def _accept(self, gap: str, how: str) -> None:
         if not self._job.settings.accept_gap:

@@ -35,7 +35,7 @@ class Intake:
         self, group: Membership, topics: list[str], ends: dict[TopicPartition, int], decode: Decode
     ) -> None:
         """Up to `ends`, the topics are known to have records that can be read."""
-        self._group, self._topics, self._ends = group, topics, ends
+        self._group, self._topics, self.ends = group, topics, ends
         self._merges: dict[int, Merge[TopicPartition, Records]] = defaultdict(Merge)
         self._fetched: dict[TopicPartition, int] = {}
         self._decode, self._thread = decode, ThreadPoolExecutor(1)
@@ -46,17 +46,21 @@ class Intake:
         return len(self._ready)
 
     def take(self) -> Decoded:
+        decoded = self.peek()
+        self._decoding.popleft()
+        self._ready.popleft()
+        return decoded
+
+    def peek(self) -> Decoded:
         """The following pieces are decoded meanwhile. After an error, the same piece is next."""
         for piece in itertools.islice(self._ready, len(self._decoding), 1 + PIECES_AHEAD):
             self._decoding.append(self._thread.submit(self._decode, *piece))
         try:
-            decoded = self._decoding.popleft().result()
+            return self._decoding[0].result()
         except BaseException:
             wait(self._decoding)
             self._decoding.clear()
             raise
-        self._ready.popleft()
-        return decoded
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -92,7 +96,7 @@ class Intake:
         return [
             place
             for place in places
-            if (offset := self._fetched[place]) < self._ends[place]
+            if (offset := self._fetched[place]) < self.ends[place]
             or self._group.lag(place, offset) > BACKLOG_OFFSETS
         ]
 

@@ -23,6 +23,7 @@ class Job:
     names: Names
     outputs: dict[str, Output]
     definition: Definition
+    state_id: str  # of the state topic, which a reset deletes
     ends: dict[TopicPartition, int]  # of the input, when the worker started
     group: Membership
     stop: threading.Event
@@ -31,3 +32,5 @@ class Job:
     """In its transactional id: each new producer then aborts what the last one left open."""
     failed_commits: int = 0
     """How many tenures in a row have failed at their first commit."""
+    moved_offsets: set[tuple[TopicPartition, int, int]] = field(default_factory=set)
+    """Where the state's offset and the group's differed when last compared, with the two."""

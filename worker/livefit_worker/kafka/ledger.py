@@ -3,11 +3,11 @@
 import itertools
 import json
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
+from livefit.errors import gist
 from livefit.joining.join import Settled
 from livefit.learning.saving import HEAD, Changes, shard_bytes
 from livefit.learning.store import UNPLACED
@@ -16,10 +16,12 @@ from livefit_worker.batch import Batch
 from livefit_worker.decoding.messages import RecordDecoder, without_tombstones
 from livefit_worker.decoding.registry import Registry
 from livefit_worker.kafka import state
+from livefit_worker.kafka.field_watch import FieldWatch
 from livefit_worker.kafka.intake import Decoded
 from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.publishing import Publisher
 from livefit_worker.kafka.snapshots import Arrears
+from livefit_worker.kafka.vitals import Vitals
 from livefit_worker.messages import Receipt
 from livefit_worker.pipeline import ARRIVAL, Pipeline
 from livefit_worker.records import Records
@@ -33,18 +35,22 @@ SHARDS_PER_COMMIT = 20_000
 
 class Ledger:
     def __init__(
-        self, definition: state.Definition, pipeline: Pipeline, registry: Registry, outbox: Outbox
+        self,
+        definition: state.Definition,
+        pipeline: Pipeline,
+        registry: Registry,
+        outbox: Outbox,
+        vitals: Vitals,
     ) -> None:
         model, self._definition = definition.model, definition
         self._pipeline, self._registry, self._outbox = pipeline, registry, outbox
-        late = model.label_fields.names if definition.labels_topic else ()
-        self._decoders = [
-            RecordDecoder(replace(model.fields, optional=set(late) - {model.id}), registry)
-        ]
+        self._decoders = [RecordDecoder(pipeline.fields, registry)]
         if definition.labels_topic:
             self._decoders.append(RecordDecoder(model.label_fields, registry))
         self._models = pipeline.models
         self.publisher = Publisher(self._models, outbox)
+        formula, has_join = self._models.design.formula, bool(definition.labels_topic)
+        self.field_watch = FieldWatch(formula, self._decoders[0], vitals, has_join)
         self.progress: dict[int, state.Progress] = {}
         self.can_relearn = False
         """Whether the input keeps its records, and nothing but they decide what is learnt."""
@@ -97,6 +103,8 @@ class Ledger:
         for position, records, left in zip(progress.positions, fetched, kept, strict=True):
             if records is not None:
                 position.offset = records.next_offset
+                if records.leader_epoch >= 0:
+                    position.leader_epoch = records.leader_epoch
                 progress.tombstones += len(records) - len(left or ())
         if not any(batches):
             return
@@ -110,9 +118,12 @@ class Ledger:
             outcome = self._pipeline.step(batches[0], partition)
         progress.learnt += outcome.learnt
         progress.rows += outcome.learnt
+        progress.unlearnt = Counter(progress.unlearnt) + outcome.unlearnt
         self.publisher.note_learning()
         if (rows := batches[0]) and (records := kept[0]):
             progress.predictions += len(outcome.accepted)
+            progress.statuses = Counter(progress.statuses) + outcome.statuses
+            self.field_watch.note(partition, outcome, records.values)
             self._outbox.send_predictions(partition, outcome, records.keys)
             faults = outcome.faults.items()
             self._reject(partition, 0, [(Receipt.of(rows, index), why) for index, why in faults])
@@ -132,8 +143,9 @@ class Ledger:
         generation: Any,
         then: Callable[[dict[int, state.Progress]], None],
         publishing_pace: float,
+        verify: Callable[[], None],
     ) -> None:
-        """Start to commit all that was handled. `then` is told once it is done."""
+        """Start to commit all that was handled. `verify` may stop it, and `then` is told of it."""
         due, shards = [], 0
         for partition in list(filter(self._is_due, self._arrears)):
             may_wait = self.can_relearn and self._arrears[partition].is_repeatable
@@ -149,7 +161,7 @@ class Ledger:
         self._uncommitted.clear()
         committed = self.copy_progress()
         self._outbox.commit(
-            self._definition.offsets(committed), generation, lambda: then(committed)
+            self._definition.offsets(committed), generation, lambda: then(committed), verify
         )
 
     def copy_progress(self) -> dict[int, state.Progress]:
@@ -192,6 +204,7 @@ class Ledger:
             self._outbox.send_parts(state.SCHEMA, partition, schemas)
             self._stored_schemas |= new
         progress.saved_offset = arrears.offset if arrears else None
+        progress.time_units = dict(self._models.time_units.settled)
         progress.is_published = self.publisher.is_done
         self._outbox.send_progress(partition, progress)
 
@@ -208,13 +221,13 @@ class Ledger:
         if rejects:
             self.progress[partition].rejects += len(rejects)
             self._outbox.send_rejects(partition, self._definition.topics[side], rejects)
-            reasons = {reason for _, reason in rejects}
+            reasons = {gist(reason): reason for _, reason in reversed(rejects)}.values()
             self._warn_once(f"{reason}: see {self._outbox.names.rejects}" for reason in reasons)
 
     def _warn_once(self, messages: Iterable[str]) -> None:
-        for message in set(messages) - self._warned:
-            if len(self._warned) < MAX_WARNINGS:
-                self._warned.add(message)
+        for message in messages:
+            if gist(message) not in self._warned and len(self._warned) < MAX_WARNINGS:
+                self._warned.add(gist(message))
                 log.warning("%s", printable(message))
 
 

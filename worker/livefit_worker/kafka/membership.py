@@ -17,6 +17,7 @@ from livefit_worker.records import Records
 log = logging.getLogger(__name__)
 
 JOIN_WAIT_S = 1
+OFFSETS_WAIT_S = 10
 NOTICE_INTERVAL_S = 15
 
 
@@ -94,6 +95,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def stay(self) -> None:
         """Say that this member is alive, while it does not poll."""
         internals.note_poll(self._consumer)
+
+    def committed(self, places: list[TopicPartition]) -> dict[TopicPartition, int]:
+        """The group's offsets, for those of these partitions that have one."""
+        return internals.committed_offsets(self._consumer, places, OFFSETS_WAIT_S)
 
     def lag(self, place: TopicPartition, offset: int) -> int:
         """As of the last fetch."""

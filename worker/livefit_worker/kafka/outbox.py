@@ -82,8 +82,10 @@ class Outbox:
         offsets: dict[TopicPartition, int] | None = None,
         generation: Any = None,
         then: Callable[[], None] = lambda: None,
+        first: Callable[[], None] = lambda: None,
     ) -> None:
         def commit() -> None:
+            first()
             self._transactions.commit(offsets, generation)
             then()
 

@@ -39,9 +39,13 @@ class Reader:
             self._consumer.seek(partition, self.positions[partition.partition])
 
     @property
-    def caught_up(self) -> bool:
+    def behind(self) -> list[int]:
         # By position, not by the last record: a log may end in a transaction marker.
-        return all(self.positions[number] >= end for number, end in self._ends.items())
+        return [number for number, end in self._ends.items() if self.positions[number] < end]
+
+    @property
+    def caught_up(self) -> bool:
+        return not self.behind
 
     def poll(self, timeout_ms: int = POLL_MS) -> Iterator[tuple[int, Records]]:
         for partition, fetches in self._consumer.poll(timeout_ms).items():

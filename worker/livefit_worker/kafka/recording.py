@@ -30,6 +30,13 @@ def record(cluster: Cluster, settings: RecordSettings, stop: threading.Event) ->
     registry, partitions, count = Registry(settings), len(places), 0
     if not (places := [p for p in places if settings.partition in (None, p.partition)]):
         raise LivefitError(f"{settings.topic} has partitions 0 to {partitions - 1} only")
+    if isinstance(start := settings.start, int) and start > max(
+        cluster.offsets(places, LATEST).values()
+    ):
+        raise LivefitError(
+            f"--from {start} is an offset past the end of {settings.topic}: "
+            "write a time as 2027-01-31T09:00Z"
+        )
 
     def about() -> About:
         return About(topic=settings.topic, partitions=partitions, schemas=registry.known)

@@ -11,6 +11,7 @@ from livefit.models import Models
 from livefit_worker.decoding.messages import RecordDecoder, without_tombstones
 from livefit_worker.decoding.registry import Registry
 from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
+from livefit_worker.kafka.gaps import intact_until
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.restoring import Restorer
 from livefit_worker.kafka.state import Definition
@@ -26,7 +27,7 @@ class Relearner:
         self._cluster, self._definition = cluster, definition
         self._models, self._restorer = models, restorer
 
-    def obstacle(self, partition: int) -> str | None:
+    def _obstacle(self, partition: int) -> str | None:
         """Why a partition's snapshot cannot be brought up to date, if it must and cannot."""
         progress, topic = self._restorer.progress[partition], self._definition.topic
         if (start := progress.saved_offset) is None:
@@ -35,7 +36,8 @@ class Relearner:
         if (
             progress.topic_id == cluster.topic_id(topic)
             and cluster.offsets(place, EARLIEST)[partition] <= start
-            and cluster.offsets(place, LATEST)[partition] >= progress.offset
+            and intact_until(cluster, place[0], progress, cluster.offsets(place, LATEST)[partition])
+            >= progress.offset
         ):
             return None
         return (
@@ -43,15 +45,20 @@ class Relearner:
             f"{progress.offset - 1} of {topic}, which it no longer holds"
         )
 
-    def give_up(self, partition: int) -> None:
-        """Make do with the snapshot."""
-        progress = self._restorer.progress[partition]
-        progress.saved_offset, progress.rows = None, self._models.rows_learnt(partition)
+    def catch_up(
+        self, partition: int, accept: Callable[[str], None], beat: Callable[[], None] = lambda: None
+    ) -> list[Changes]:
+        """Returns what the state topic lacks.
 
-    def catch_up(self, partition: int, beat: Callable[[], None] = lambda: None) -> list[Changes]:
-        """Returns what the state topic lacks."""
+        Where the result cannot be the committed one, `accept` is told why. If it returns, the
+        partition makes do with the rows that it has.
+        """
         progress = self._restorer.progress[partition]
         if progress.saved_offset is None:
+            return []
+        if obstacle := self._obstacle(partition):
+            accept(obstacle)
+            progress.saved_offset, progress.rows = None, self._models.rows_learnt(partition)
             return []
         log.info(
             "learning again offsets %d to %d of partition %d",
@@ -63,14 +70,22 @@ class Relearner:
         for some in changes:
             self._restorer.apply(partition, some)
         self._restorer.load()
-        progress.saved_offset = None
+        if (found := self._models.rows_learnt(partition)) != progress.rows:
+            # Another version of livefit may have judged some of the records differently.
+            accept(
+                f"partition {partition} had learnt {progress.rows:,} rows, and learning its last "
+                f"records again gives {found:,}"
+            )
+        progress.saved_offset, progress.rows = None, found
         return changes
 
     def _relearn(
         self, partition: int, start: int, end: int, beat: Callable[[], None]
     ) -> Iterator[Changes]:
         # Apart from other partitions and past any cap: had either mattered, a snapshot was made.
-        model = self._definition.model.model_copy(update={"max_keys": sys.maxsize})
+        model = self._definition.model
+        units = model.time_unit | self._restorer.progress[partition].time_units
+        model = model.model_copy(update={"max_keys": sys.maxsize, "time_unit": units})
         alone = Pipeline(model)
         alone.is_quiet = True
         alone.models.design.include(self._models.design.layout.levels)

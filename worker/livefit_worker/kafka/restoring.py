@@ -105,6 +105,7 @@ class Restorer:
             self.progress[partition] = Progress.model_validate_json(progress)
         except ValidationError:
             raise damaged(f"the progress of partition {partition} is not readable") from None
+        self._models.time_units.adopt(self.progress[partition].time_units)
         staged, journal = self._staged.pop(partition, {}), self.journals[partition]
         self.apply(partition, staged.get(state.SHARD, {}))
         for (_, part), data in staged.get(state.JOIN, {}).items():

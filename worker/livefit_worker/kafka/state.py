@@ -10,10 +10,12 @@
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from kafka import TopicPartition
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from livefit.envelope import DamagedError, seal, unseal
 from livefit.errors import LivefitError
@@ -44,6 +46,8 @@ class Definition(BaseModel):
     model: ModelSettings
     """With `.` spelt out."""
     given_formula: str
+    given_start: str | None = None
+    """`--from` as its first worker had it: empty if it had none, and None if that is not known."""
     starts: dict[int, int]
     """The first offset of each partition. Those not listed start at their earliest."""
     label_starts: dict[int, int] = {}
@@ -53,6 +57,12 @@ class Definition(BaseModel):
     """The SHA-256 of the file that it started from."""
     has_unplaced: bool = False
     """Whether loaded models wait for their keys to show which partition is theirs."""
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _keys_keep_their_names(cls, model: Any) -> Any:
+        """A pipeline that names no key format has stored its models under the keys as text."""
+        return {"key_format": "text"} | model if isinstance(model, dict) else model
 
     @property
     def topics(self) -> list[str]:
@@ -70,6 +80,8 @@ class Position(BaseModel):
     offset: int
     """The next to read. It is kept here because a group's offsets expire."""
     topic_id: str | None = None
+    leader_epoch: int | None = None
+    """Of the last record read, by which a log that has lost its end is known."""
 
 
 class Labels(Position):
@@ -99,6 +111,11 @@ class Progress(Position):
     predictions: int = 0
     rejects: int = 0
     tombstones: int = 0
+    statuses: dict[str, int] = {}
+    """The predictions, by status."""
+    unlearnt: dict[str, int] = {}
+    """The rows that were predicted and not learnt, by `livefit.stepping.UNLEARNT`."""
+    time_units: dict[str, str] = {}
     labels: Labels | None = None
 
     @property
@@ -110,6 +127,8 @@ class Progress(Position):
 def describe(progress: Collection[Progress]) -> str:
     counts = ("predictions", "learnt", "rejects", "tombstones")
     parts = [f"{sum(getattr(p, count) for p in progress):,} {count}" for count in counts]
+    unlearnt = sum((Counter(p.unlearnt) for p in progress), Counter[str]())
+    parts += (f"{count:,} not learnt ({reason})" for reason, count in unlearnt.items())
     if joins := [p.labels for p in progress if p.labels]:
         counts = ("matched", "unlabelled", "waiting_rows", "waiting_labels")
         names = ("labels matched", "rows never labelled", "rows waiting", "labels waiting")

@@ -3,19 +3,20 @@
 import contextlib
 import logging
 import time
-from collections import Counter
 from functools import partial
 
+from livefit.errors import LivefitError
 from livefit_worker.decoding.registry import RegistryDownError
 from livefit_worker.kafka import hashing, publishing
 from livefit_worker.kafka.allowance import Allowance, transaction_timeout_s
 from livefit_worker.kafka.holdings import Holdings
-from livefit_worker.kafka.intake import PIECES_AHEAD, Intake
+from livefit_worker.kafka.intake import PIECES_AHEAD, Decoded, Intake
 from livefit_worker.kafka.job import Job
 from livefit_worker.kafka.membership import Assignment
 from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.state import Progress, describe
+from livefit_worker.kafka.trial import TRIAL_MESSAGES, FailedTrialError, Trial
 from livefit_worker.records import Records
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,8 @@ IDLE_POLL_S = 0.25
 CHORE_INTERVAL_S = 1.0
 REGISTRY_RETRY_S = 0.5
 RECOVERED_S = 30
+TRIAL_QUIET_S = 5
+"""After this long with no more, a new pipeline's few bad messages are rejected as usual."""
 MAX_LAST_ROUNDS = 3
 """After these, another worker is still learning, and it will publish."""
 
@@ -39,7 +42,7 @@ class Tenure:
         self._assignment: Assignment | None = None
         self._polled = self._committed = self._chores_done = time.monotonic()
         self._allowance = Allowance(job.settings.failover_s)
-        self._has_begun_a_commit = False
+        self._has_begun_a_commit, self._is_proven = False, job.settings.accept_gap
         self._busy: set[int] = set()
 
     def serve(self) -> bool:
@@ -78,6 +81,7 @@ class Tenure:
             if self._holdings.catch_up():
                 intake = self._holdings.take(assignment.partitions)
                 self._job.vitals.progress = self._ledger.copy_progress()
+                self._job.vitals.note_ends(intake.ends)
                 self._fit_timeout()
                 return intake
             if self._job.stop.is_set():
@@ -113,15 +117,49 @@ class Tenure:
         vitals = self._job.vitals
         try:
             if len(intake):
+                if not (self._is_proven or self._passes_trial(intake.peek())):
+                    return
                 decoded = intake.take()
                 self._allowance.spend(sum(len(records or ()) for records in decoded.fetched))
                 self._ledger.handle(decoded)
                 self._note_keys(decoded.partition, decoded.fetched)
-                vitals.alarms.pop("registry", None)
+                vitals.clear_alarm("registry")
         except RegistryDownError as error:
             vitals.raise_alarm("registry", f"{error}: trying again")
             self._job.group.stay()
             self._job.stop.wait(REGISTRY_RETRY_S)
+
+    def _passes_trial(self, decoded: Decoded) -> bool:
+        """Whether a pipeline that may be new can go on. False at a stop or a rebalance."""
+        job, pipeline, rows = self._job, self._holdings.pipeline, decoded.batches[0]
+        done = self._holdings.all_progress.values()
+        outcomes = sum(p.predictions + p.rejects for p in done)
+        unusable = sum(p.statuses.get("missing_feature", 0) + p.rejects for p in done)
+        if outcomes > unusable or outcomes >= TRIAL_MESSAGES:
+            self._is_proven = True
+        elif rows and len(pipeline.unusable(first := rows.split(TRIAL_MESSAGES)[0])) == len(first):
+
+            def goes_on() -> bool:
+                job.group.stay()
+                job.vitals.wait()
+                return not (job.stop.is_set() or job.group.must_rejoin)
+
+            trial, quiet_s = (
+                Trial(pipeline, job.registry),
+                TRIAL_QUIET_S * (not job.settings.until_end),
+            )
+            try:
+                trial.run(
+                    job.cluster, job.definition.topic, job.definition.starts, quiet_s, goes_on
+                )
+            except FailedTrialError as error:
+                raise LivefitError(
+                    f"{error}. Before you change the formula or a model option, `livefit reset` "
+                    "the pipeline; or --accept-gap goes on regardless"
+                ) from None
+            self._is_proven = trial.has_passed
+            return goes_on()
+        return True
 
     def _note_keys(self, partition: int, fetched: list[Records | None]) -> None:
         self._busy.add(partition)
@@ -140,19 +178,16 @@ class Tenure:
         self._check_hashing()
 
     def _report(self) -> None:
-        job, lag = self._job, Counter[int]()
-        for place, offset in job.definition.offsets(job.vitals.progress).items():
-            lag[place.partition] += job.group.lag(place, offset)
-        job.vitals.lag, job.vitals.models = lag, len(self._holdings.models.store.leaders)
-        job.vitals.is_ready = True
-        job.vitals.beat()
+        vitals = self._job.vitals
+        vitals.models, vitals.is_at_work = len(self._holdings.models.store.leaders), True
+        vitals.beat()
 
     def _check_hashing(self) -> None:
         joins = [done.labels for done in self._holdings.all_progress.values() if done.labels]
         if problem := hashing.mismatch(joins):
             self._job.vitals.raise_alarm("hashing", problem)
         else:
-            self._job.vitals.alarms.pop("hashing", None)
+            self._job.vitals.clear_alarm("hashing")
 
     def _commit(self, publishing_pace: float = publishing.LIVE) -> None:
         assert self._assignment
@@ -161,7 +196,9 @@ class Tenure:
             self._has_begun_a_commit = True
             self._job.failed_commits += 1  # until it is done
         then = partial(self._note_success, *self._allowance.renew())
-        self._ledger.commit(self._assignment.generation, then, publishing_pace)
+        self._ledger.commit(
+            self._assignment.generation, then, publishing_pace, self._holdings.verify_topics
+        )
         self._fit_timeout()
 
     def _fit_timeout(self) -> None:
@@ -175,7 +212,7 @@ class Tenure:
         self._allowance.adapt(spent, started)
         self._job.vitals.failing_since, self._job.failed_commits = None, 0
         self._job.vitals.progress = progress
-        self._report()
+        self._job.vitals.beat()
 
     def _save_all(self) -> None:
         """A partition at a time, so that no transaction takes longer than one snapshot does."""

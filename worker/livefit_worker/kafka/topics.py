@@ -1,6 +1,6 @@
 """A pipeline's topics and consumer group."""
 
-import contextlib
+import logging
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,10 @@ from kafka import TopicPartition, errors
 from livefit.errors import LivefitError
 from livefit_worker.kafka.cluster import Cluster
 
+log = logging.getLogger(__name__)
+
 MAX_BATCH_BYTES = 1_048_588  # Kafka's default limit
+BROKER_DEFAULT = -1
 
 _STATE_CONFIG = {
     "cleanup.policy": "compact",
@@ -63,12 +66,21 @@ def input_partitions(
     return found[topic]
 
 
-def create_topic(cluster: Cluster, name: str, partitions: int, config: dict[str, str]) -> None:
+def create_topic(
+    cluster: Cluster,
+    name: str,
+    partitions: int,
+    config: dict[str, str],
+    replicas: int = BROKER_DEFAULT,
+) -> None:
     """Unless it exists."""
     if not cluster.partitions(name):
         config = config | {"max.message.bytes": str(MAX_BATCH_BYTES)}
-        with contextlib.suppress(errors.TopicAlreadyExistsError):
-            cluster.admin.create_topics({name: {"num_partitions": partitions, "configs": config}})
+        wanted = {"num_partitions": partitions, "replication_factor": replicas, "configs": config}
+        [answer] = cluster.admin.create_topics({name: wanted}, raise_errors=False)["topics"]
+        error = errors.for_code(answer["error_code"])
+        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+            raise error(f"{name} cannot be created: {answer['error_message'] or error.description}")
         cluster.admin.wait_for_topics([name])
 
 
@@ -81,8 +93,25 @@ def create_outputs(cluster: Cluster, names: Names, inputs: list[str], partitions
         (1, {"cleanup.policy": "compact"}),
         (partitions, _STATE_CONFIG),
     )
+    # The models are to be as safe as their input, and the brokers' default may be one replica.
+    of_input = cluster.replicas(inputs[0])
+    replicas = of_input if of_input > 1 else BROKER_DEFAULT
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda name, how: create_topic(cluster, name, *how), names.outputs, wanted))
+        list(
+            pool.map(
+                lambda n, how: create_topic(cluster, n, how[0], how[1], replicas),
+                names.outputs,
+                wanted,
+            )
+        )
+    if 0 < (of_state := cluster.replicas(names.state)) < of_input:
+        log.warning(
+            "%s has %d replicas and %s only %d: add to those",
+            inputs[0],
+            of_input,
+            names.state,
+            of_state,
+        )
 
 
 def describe_output(

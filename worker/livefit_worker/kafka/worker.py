@@ -7,12 +7,15 @@ import time
 
 from kafka import TopicPartition, errors
 
+from livefit.errors import LivefitError
 from livefit_worker.decoding.registry import Registry
+from livefit_worker.kafka.access import REFUSALS, in_one_line
 from livefit_worker.kafka.cluster import LATEST, Cluster, connect
 from livefit_worker.kafka.definition import agree_on_definition
 from livefit_worker.kafka.job import Job
 from livefit_worker.kafka.membership import Membership
 from livefit_worker.kafka.outbox import Outbox
+from livefit_worker.kafka.probing import probing
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.tenure import Tenure
 from livefit_worker.kafka.topics import Names, create_outputs, describe_outputs, input_partitions
@@ -24,20 +27,12 @@ log = logging.getLogger(__name__)
 
 RETRY_WAIT_S = 0.5
 MAX_FAILING_S = 600
-_HOPELESS = (
-    errors.AuthorizationError,
-    errors.SaslAuthenticationFailedError,
-    errors.InvalidSessionTimeoutError,
-    errors.InvalidTransactionTimeoutError,
-    errors.InvalidReplicationFactorError,
-    errors.InvalidTopicError,
-    errors.PolicyViolationError,
-)
 
 
 def run(settings: RunSettings, stop: threading.Event, vitals: Vitals | None = None) -> None:
     vitals, job = vitals or Vitals(), None
     with connect(settings) as cluster, contextlib.ExitStack() as stack:
+        cluster.require_supported_version()
         while not stop.is_set():
             try:
                 job = job or _prepare(cluster, settings, stop, vitals, stack)
@@ -46,13 +41,13 @@ def run(settings: RunSettings, stop: threading.Event, vitals: Vitals | None = No
             except errors.KafkaError as error:
                 vitals.failing_since = vitals.failing_since or time.monotonic()
                 if (
-                    isinstance(error, _HOPELESS)
+                    isinstance(error, REFUSALS)
                     or time.monotonic() - vitals.failing_since > MAX_FAILING_S
                 ):
                     raise
                 vitals.restarts += 1
                 vitals.wait()
-                log.warning("starting again from the last commit, after %s", error)
+                log.warning("starting again from the last commit, after %s", in_one_line(error))
                 stop.wait(RETRY_WAIT_S)
 
 
@@ -68,6 +63,7 @@ def _prepare(
     count = len(input_partitions(cluster, *topics))
     settings.require_one_order(count)
     create_outputs(cluster, names, topics, count)
+    state_id = str(cluster.topic_id(names.state))
     if not (definition := agree_on_definition(cluster, registry, settings, stop)):
         return None
     outputs = describe_outputs(cluster, names, names.outputs, definition.state_partitions)
@@ -75,13 +71,29 @@ def _prepare(
     ends = cluster.places([TopicPartition(t, p) for t in topics for p in range(count)], LATEST)
     group = Membership(cluster, names.group, topics, settings.failover_s, stop)
     stack.callback(group.close)
-    group.on_wait = vitals.wait
-    return Job(settings, cluster, registry, names, outputs, definition, ends, group, stop, vitals)
+    group.on_wait, vitals.topics = vitals.wait, topics
+    stack.enter_context(probing(settings, definition, vitals))
+    return Job(
+        settings, cluster, registry, names, outputs, definition, state_id, ends, group, stop, vitals
+    )
+
+
+def _require_own_topics(job: Job) -> None:
+    names, found = job.names, job.cluster.topic_ids([*job.names.outputs, *job.definition.topics])
+    if found.get(names.state) != job.state_id:
+        raise LivefitError(
+            f"{names.state} was deleted while this worker ran: was the pipeline reset?"
+        )
+    for topic in set(names.outputs) - found.keys():
+        raise LivefitError(f"{topic} was deleted while this worker ran: a restart makes it again")
+    for topic in set(job.definition.topics) - found.keys():
+        raise LivefitError(f"{topic} was deleted while this worker read it")
 
 
 def _serve(job: Job) -> bool:
     job.vitals.wait()
     job.vitals.progress = {}
+    _require_own_topics(job)
     transactions = Transactions(job.cluster, f"{job.names.group}.{job.id}", job.settings.failover_s)
     state_partitions = job.outputs[job.names.state].partitions
     with (

@@ -1,10 +1,11 @@
 """The options of each command."""
 
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from livefit.errors import LivefitError
 from livefit.options import TimeUnitRules
@@ -14,8 +15,20 @@ from livefit_worker.settings.files import FileSettings
 from livefit_worker.settings.model import JoinSettings, ModelSettings
 from livefit_worker.settings.web import MayHaveDashboard, WebSettings
 
+
+def _not_an_odd_number(given: Any) -> Any:
+    """pydantic would take a number that is no offset for a Unix time."""
+    if re.fullmatch(r"[-+\d.e]+", text := str(given)) and not re.fullmatch(
+        r"\d+|\d+-\d+-\d+", text
+    ):
+        raise ValueError("should be a whole offset, or a time such as 2027-01-31T09:00Z")
+    return given
+
+
 Position = Annotated[
-    Literal["earliest", "latest"] | NonNegativeInt | datetime, Field(union_mode="left_to_right")
+    Literal["earliest", "latest"] | NonNegativeInt | datetime,
+    Field(union_mode="left_to_right"),
+    BeforeValidator(_not_an_odd_number),
 ]
 
 
@@ -83,14 +96,14 @@ class RunSettings(
     """learn each row when its label comes on this topic, keyed alike; needs --id"""
     workers: int = Field(1, ge=1, le=256)
     """how many worker processes to run on this machine"""
-    start: Literal["earliest", "latest"] | datetime = Field("earliest", alias="from")
-    """where a new pipeline starts: earliest, latest, or a time such as 2027-01-31T09:00Z"""
+    start: Position = Field("earliest", alias="from")
+    """where a new pipeline starts: earliest, latest, an offset, or a time as 2027-01-31T09:00Z"""
     load: Path | None = None
     """start a new pipeline from the models that `replay --save` wrote; needs --from"""
     until_end: bool = False
     """stop after the records that the topic holds now"""
     accept_gap: bool = False
-    """carry on when Kafka has deleted records that were never read"""
+    """carry on where a worker would stop for records that are lost, skipped or unusable"""
     failover_s: float = Field(10, ge=1, le=240)
     """seconds before a silent worker loses its partitions and its open transaction"""
     metrics_port: int | None = Field(None, ge=0, le=65535)
@@ -102,6 +115,8 @@ class RunSettings(
             raise LivefitError("--load needs --from: say where the saved models' data ended")
         if self.labels_topic and not self.id:
             raise LivefitError("--labels-topic needs --id: name the field that both topics have")
+        if self.labels_topic and isinstance(self.start, int):
+            raise LivefitError("two topics do not share an offset: give --from a time")
         if self.labels_topic == self.topic:
             raise LivefitError("--labels-topic must be another topic than --topic")
         return self

@@ -2,12 +2,12 @@
 
 import contextlib
 import ipaddress
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, model_validator
 
 from livefit.errors import LivefitError
-from livefit_worker.settings.base import Settings
+from livefit_worker.settings.base import Password, Settings
 
 
 def is_loopback(host: str) -> bool:
@@ -21,7 +21,7 @@ class WebSettings(Settings):
     """the address to serve HTTP on; any but loopback needs a token"""
     http_port: int = Field(8750, ge=0, le=65535)
     """the dashboard's port; 0 takes any free one"""
-    token: SecretStr | None = Field(None, min_length=1)
+    token: Annotated[Password, Field(min_length=1)] | None = None
     """the dashboard's password, best given as LIVEFIT_TOKEN"""
 
     @model_validator(mode="after")

@@ -1,16 +1,19 @@
 """Feeding a board from a pipeline's topics, and so from all its workers."""
 
 import contextlib
+import logging
 import threading
 import time
 
 import polars as pl
+from kafka import TopicPartition
 from kafka.errors import KafkaError
 from pydantic import ValidationError
 
 from livefit.learning.store import UNPLACED
 from livefit.models import Models
 from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
+from livefit_worker.kafka.probing import expecting_answers
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.restoring import Restorer, stored_definition
 from livefit_worker.kafka.state import Definition
@@ -21,6 +24,8 @@ from livefit_worker.messages import Reject
 from livefit_worker.spans import Spans
 from livefit_worker.web.activity import MAX_REJECTS, PREDICTION_SCHEMA
 from livefit_worker.web.board import Board
+
+log = logging.getLogger(__name__)
 
 POLL_MS = 200
 LAG_INTERVAL_S = 1.0
@@ -37,6 +42,10 @@ class KafkaFeed:
         self._state_id = cluster.topic_id(names.state)
 
     def run(self, stop: threading.Event) -> None:
+        with expecting_answers(self._cluster.brokers, self.vitals):
+            self._keep_following(stop)
+
+    def _keep_following(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
                 if self._is_same_pipeline():
@@ -53,9 +62,13 @@ class KafkaFeed:
                 self._wait("Kafka is out of reach: trying again", stop)
 
     def _is_same_pipeline(self) -> bool:
-        return self._cluster.topic_id(self._names.state) == self._state_id
+        state_id = self._cluster.topic_id(self._names.state)
+        self.vitals.note_answer()
+        return state_id == self._state_id
 
     def _wait(self, problem: str, stop: threading.Event) -> None:
+        if problem != self.board.problem:
+            log.warning("%s", problem)
         self.board.problem = problem
         self.vitals.wait()
         stop.wait(RETRY_WAIT_S)
@@ -75,6 +88,8 @@ class KafkaFeed:
                 for _, records in fetched:
                     restorer.read(records)
                 if not state.caught_up:
+                    if fetched:
+                        self.vitals.note_answer()
                     continue
                 if time.monotonic() - checked >= LAG_INTERVAL_S:
                     checked = time.monotonic()
@@ -85,7 +100,7 @@ class KafkaFeed:
                     predictions.renew()
                     rejects.renew()
                 outputs = predictions.poll(), rejects.poll()
-                if fetched or any(outputs) or not self.vitals.is_ready:
+                if fetched or any(outputs) or not self.vitals.is_at_work:
                     with board.lock:
                         restorer.load()
                         board.models, board.problem = models, None
@@ -93,19 +108,25 @@ class KafkaFeed:
                         board.note_change()
 
     def _measure_lag(self, restorer: Restorer) -> None:
-        inputs = self._cluster.partitions(self._definition.topic)
-        done = self._cluster.offsets(inputs, EARLIEST) | self._definition.starts
-        done |= {partition: progress.offset for partition, progress in restorer.progress.items()}
-        ends = self._cluster.offsets(inputs, LATEST)
-        self.vitals.lag = {
-            partition: max(end - done[partition], 0) for partition, end in ends.items()
-        }
-        self.board.activity.lag = sum(self.vitals.lag.values())
+        cluster, definition = self._cluster, self._definition
+        places = [place for topic in definition.topics for place in cluster.partitions(topic)]
+        done = cluster.places(places, EARLIEST)
+        for topic, starts in zip(
+            definition.topics, (definition.starts, definition.label_starts), strict=False
+        ):
+            done |= {TopicPartition(topic, partition): at for partition, at in starts.items()}
+        self._note_progress(restorer)
+        self.vitals.topics = definition.topics
+        self.vitals.note_ends(cluster.places(places, LATEST), done)
+        self.board.activity.lag = self.vitals.lag.total()
+
+    def _note_progress(self, restorer: Restorer) -> None:
+        self.vitals.progress = {p: done for p, done in restorer.progress.items() if p != UNPLACED}
 
     def _note(self, restorer: Restorer, predictions: list[Spans], rejects: list[Spans]) -> None:
         activity, vitals = self.board.activity, self.vitals
-        vitals.progress = {p: done for p, done in restorer.progress.items() if p != UNPLACED}
-        vitals.models, vitals.is_ready = len(self.board.models.store.leaders), True
+        self._note_progress(restorer)
+        vitals.models, vitals.is_at_work = len(self.board.models.store.leaders), True
         published, learnt, rejected = (
             sum(getattr(done, count) for done in vitals.progress.values())
             for count in ("predictions", "learnt", "rejects")

@@ -13,6 +13,9 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from livefit.reports.predictions import STATUSES
+from livefit.stepping import UNLEARNT
+from livefit_worker.kafka.state import Progress
 from livefit_worker.kafka.vitals import ALARMS, Vitals
 
 _COUNTERS = {
@@ -27,6 +30,22 @@ _JOIN_FIGURES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], st
     "waiting_rows": (GaugeMetricFamily, "Rows that wait for a label"),
     "waiting_labels": (GaugeMetricFamily, "Labels that wait for a row"),
 }
+
+
+def _statuses(progress: Progress) -> dict[str, int]:
+    return dict.fromkeys(STATUSES, 0) | progress.statuses
+
+
+def _unlearnt(progress: Progress) -> dict[str, int]:
+    never_labelled = progress.labels.unlabelled if progress.labels else 0
+    others = {"rejected": progress.rejects, "never_labelled": never_labelled}
+    return dict.fromkeys(UNLEARNT, 0) | progress.unlearnt | others
+
+
+_BREAKDOWNS = (
+    ("predictions_by_status", "status", "Predictions committed, by status", _statuses),
+    ("unlearnt", "reason", "Records that were not learnt, by reason", _unlearnt),
+)
 
 
 def add_monitoring(app: FastAPI, vitals: Vitals) -> None:
@@ -46,7 +65,7 @@ def add_monitoring(app: FastAPI, vitals: Vitals) -> None:
 
     @app.get("/readyz", response_class=PlainTextResponse)
     def readiness(response: Response) -> str:
-        """503 until the models are restored, and while Kafka is out of reach."""
+        """503 until the models are restored, and while records cannot be handled."""
         return _verdict(response, vitals.is_ready, "not ready")
 
 
@@ -65,6 +84,12 @@ class _VitalsCollector(Collector):
             counter = CounterMetricFamily(f"livefit_{name}", meaning, labels=["partition"])
             for partition, progress in vitals.progress.items():
                 counter.add_metric([str(partition)], getattr(progress, name))
+            yield counter
+        for name, label, meaning, counts in _BREAKDOWNS:
+            counter = CounterMetricFamily(f"livefit_{name}", meaning, labels=["partition", label])
+            for partition, progress in vitals.progress.items():
+                for kind, count in counts(progress).items():
+                    counter.add_metric([str(partition), kind], count)
             yield counter
         joins = {partition: p.labels for partition, p in vitals.progress.items() if p.labels}
         for name, (family, meaning) in _JOIN_FIGURES.items():

@@ -4,8 +4,10 @@ Its public calls move one record at a time, at 26 µs each. Here it moves whole 
 looks after groups, retries, sequence numbers and transactions.
 """
 
+from livefit_worker.kafka.internals.asking import end_of_epoch, metadata_version
 from livefit_worker.kafka.internals.consuming import (
     batch_consumer,
+    committed_offsets,
     fetch,
     join_group,
     must_rejoin,
@@ -16,6 +18,7 @@ from livefit_worker.kafka.internals.producing import (
     abort_transaction,
     commit_transaction,
     drop,
+    new_producer,
     send_offsets,
 )
 from livefit_worker.kafka.internals.sockets import connection_failures, forget_roles
@@ -25,12 +28,16 @@ __all__ = [
     "abort_transaction",
     "batch_consumer",
     "commit_transaction",
+    "committed_offsets",
     "connection_failures",
     "drop",
+    "end_of_epoch",
     "fetch",
     "forget_roles",
     "join_group",
+    "metadata_version",
     "must_rejoin",
+    "new_producer",
     "note_poll",
     "send_offsets",
 ]

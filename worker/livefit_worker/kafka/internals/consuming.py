@@ -50,7 +50,7 @@ class _WholeFetch:
         if not data:
             return []
         records, self.leader_epoch = unpack(data, self.next_fetch_offset, self._aborted)
-        self.next_fetch_offset = records.next_offset
+        self.next_fetch_offset, records.leader_epoch = records.next_offset, self.leader_epoch
         return [records]
 
     def drain(self) -> None:
@@ -62,6 +62,14 @@ class _WholeFetch:
 def join_group(consumer: KafkaConsumer, timeout_s: float) -> bool:
     """Wait for a stable group, and no longer: `poll` would go on to wait for records."""
     return bool(consumer._coordinator.poll(timeout_ms=timeout_s * 1000))
+
+
+def committed_offsets(
+    consumer: KafkaConsumer, places: list[TopicPartition], timeout_s: float
+) -> dict[TopicPartition, int]:
+    """`committed` for many partitions. Unlike the admin client, it waits for open transactions."""
+    found = consumer._coordinator.fetch_committed_offsets(places, timeout_ms=timeout_s * 1000)
+    return {place: answer.offset for place, answer in found.items()}
 
 
 def must_rejoin(consumer: KafkaConsumer) -> bool:

@@ -10,6 +10,13 @@ from kafka.producer.producer_batch import ProducerBatch
 from livefit_worker.kafka.pack import PackedBatch
 
 
+def new_producer(**config: Any) -> KafkaProducer:
+    producer = KafkaProducer(**config)
+    # The setting of this name never gets here, and a deleted topic would come back with defaults.
+    producer._metadata.config["allow_auto_create_topics"] = False
+    return producer
+
+
 class _FinishedRecords:
     """Stands in for the `MemoryRecordsBuilder` of a `ProducerBatch`."""
 

@@ -1,0 +1,71 @@
+"""Asking Kafka how far the input goes, which also shows whether Kafka answers at all.
+
+An idle consumer cannot tell a quiet topic from a dead broker, and a busy or stuck one has no fresh
+end offsets. So threads of their own ask, whatever the worker is doing.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+
+from livefit.errors import LivefitError
+from livefit_worker.kafka.cluster import LATEST, connect
+from livefit_worker.kafka.state import Definition
+from livefit_worker.kafka.topics import Names
+from livefit_worker.kafka.vitals import MAX_UNANSWERED_S, Vitals
+from livefit_worker.settings.commands import PipelineSettings
+
+PROBE_INTERVAL_S = 2
+
+
+@contextlib.contextmanager
+def probing(settings: PipelineSettings, definition: Definition, vitals: Vitals) -> Iterator[None]:
+    """Keep a worker's end offsets fresh, through a client that nothing else waits on."""
+
+    def probe(done: threading.Event) -> None:
+        while not done.wait(PROBE_INTERVAL_S):
+            with contextlib.suppress(LivefitError, KafkaError), connect(settings) as cluster:
+                while not done.is_set():
+                    places = definition.offsets(vitals.progress) or [
+                        TopicPartition(definition.topic, 0)
+                    ]
+                    vitals.note_ends(cluster.places(places, LATEST))
+                    cluster.group_offsets(
+                        Names(settings.name).group
+                    )  # its coordinator must answer too
+                    vitals.note_answer()
+                    done.wait(PROBE_INTERVAL_S)
+
+    with _alongside(probe), expecting_answers(settings.brokers, vitals):
+        yield
+
+
+@contextlib.contextmanager
+def expecting_answers(brokers: str, vitals: Vitals) -> Iterator[None]:
+    """Raise an alarm while no answer is noted. A question to a dead broker may hang for long."""
+
+    def watch(done: threading.Event) -> None:
+        while not done.wait(1):
+            if vitals.is_answered:
+                vitals.clear_alarm("kafka")
+            else:
+                problem = (
+                    f"Kafka at {brokers} has not answered for {MAX_UNANSWERED_S} s: trying again"
+                )
+                vitals.raise_alarm("kafka", problem)
+
+    vitals.note_answer()
+    with _alongside(watch):
+        yield
+
+
+@contextlib.contextmanager
+def _alongside(task: Callable[[threading.Event], None]) -> Iterator[None]:
+    threading.Thread(target=task, args=(done := threading.Event(),), daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
