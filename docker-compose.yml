@@ -2,8 +2,8 @@
 # http://localhost:8750/ and its password is LIVEFIT_TOKEN, or else "livefit".
 name: livefit
 
+# No image is named, so each service tags its own and their builds cannot race. They share all layers.
 x-livefit: &livefit
-  image: livefit:0.1.0
   build:
     context: .
     dockerfile: deploy/Dockerfile

@@ -4,7 +4,11 @@ groups:
   - name: livefit
     rules:
       - alert: LivefitNoWorkerReady
-        expr: max by (job) (livefit_ready) == 0 or absent(livefit_ready)
+        # A worker that has exited has no metrics, so its job is known by its name or its past.
+        expr: >-
+          (count by (job) (max_over_time(livefit_ready[1d])) or count by (job) (up{job=~"livefit.*"}))
+          unless max by (job) (livefit_ready) == 1
+          or absent_over_time(livefit_ready[1d]) unless on () up{job=~"livefit.*"}
         for: 2m
         labels: {severity: critical}
         annotations: {summary: No worker is at work}
@@ -13,6 +17,31 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: The lag is large and growing}
+      - alert: LivefitStalled
+        expr: >-
+          sum by (job) (min_over_time(livefit_lag[5m])) > 0
+          and sum by (job) (
+            rate(livefit_predictions_total[5m]) + rate(livefit_rejects_total[5m])
+            + rate(livefit_tombstones_total[5m]) + rate(livefit_learnt_total[5m])
+          ) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Records wait, and none is being handled"}
+      - alert: LivefitNotLearning
+        expr: >-
+          sum by (job) (rate(livefit_predictions_total[10m]) + rate(livefit_rejects_total[10m])) > 0
+          and sum by (job) (rate(livefit_learnt_total[10m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Rows come, but none is learnt"}
+      - alert: LivefitManyUnlearnt
+        expr: >-
+          sum by (job, reason) (
+            rate(livefit_unlearnt_total{reason=~"missing_feature|too_old|wild_time"}[10m])
+          ) > on (job) group_left 0.2 * sum by (job) (rate(livefit_predictions_total[10m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Over a fifth of the rows are not learnt, for {{ $labels.reason }}"}
       - alert: LivefitRestarting
         expr: increase(livefit_restarts_total[15m]) > 5
         labels: {severity: warning}

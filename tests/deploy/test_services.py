@@ -3,17 +3,20 @@
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
 import httpx
+import pytest
 import yaml
 
 from livefit_worker.broker.local import free_ports
 from livefit_worker.cli.main import COMMANDS
 from livefit_worker.cli.options import read_settings
+from tests.conftest import unavailable
 from tests.support.streams import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -48,12 +51,38 @@ def test_compose_s_services(stream):
             assert f"# TYPE {name} " in served
 
 
-def test_the_kubernetes_config_suits_both_commands(monkeypatch):
+def test_the_alert_rules():
+    if not shutil.which("promtool"):
+        unavailable("needs promtool, which comes with Prometheus")
+    command = ["promtool", "test", "rules", ROOT / "tests/deploy/alerts_test.yml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    cases, rules = (
+        yaml.safe_load(path.read_text()) for path in (command[-1], ROOT / "deploy/alerts.yml")
+    )
+    fired = {
+        c["alertname"]
+        for test in cases["tests"]
+        for c in test["alert_rule_test"]
+        if c.get("exp_alerts")
+    }
+    assert fired == {rule["alert"] for rule in rules["groups"][0]["rules"]}
+
+
+def test_no_two_services_build_one_tag():
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    tags = [service.get("image", name) for name, service in services.items() if "build" in service]
+    assert len(set(tags)) == len(tags) > 0
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n"])
+def test_the_kubernetes_config_suits_both_commands(monkeypatch, ending):
     for name in ("LIVEFIT_PASSWORD", "LIVEFIT_TOKEN"):
-        monkeypatch.setenv(name, "secret")
+        monkeypatch.setenv(name, "secret" + ending)
     path, kinds = ROOT / "deploy/kubernetes/livefit.toml", [c.settings for c in COMMANDS.values()]
     for command in ("run", "dashboard"):
         settings = read_settings(COMMANDS[command].settings, {"config": path}, kinds)
+        assert {s.get_secret_value() for s in (settings.password, settings.token)} == {"secret"}
         assert (settings.protocol, settings.name) == (
             "SASL_SSL",
             tomllib.loads(path.read_text())["topic"],
