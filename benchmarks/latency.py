@@ -13,6 +13,11 @@ from benchmarks.peers import setup
 from benchmarks.testbed import PARTITIONS, Testbed, as_json, testbed
 
 RATE, WARM_UP_S, SECONDS, ROUNDS = 10_000, 10, 12, 3
+PEERS = {
+    "Kafka Streams, commits every 20 ms": ["commit.interval.ms=20"],
+    "Kafka Streams, its default 100 ms": [],
+}
+"""livefit commits a live stream every 20 ms."""
 
 
 def latencies_ms(bed: Testbed, topic: str, output: str) -> np.ndarray:
@@ -41,14 +46,16 @@ def latencies_ms(bed: Testbed, topic: str, output: str) -> np.ndarray:
     return 1000 * waits[np.array(rows) >= RATE * WARM_UP_S]
 
 
-def percentiles(bed: Testbed, is_ours: bool) -> np.ndarray:
+def percentiles(bed: Testbed, peer_settings: list[str] | None) -> np.ndarray:
     topic = bed.topic()
-    if is_ours:
+    if peer_settings is None:
         formula = "y ~ " + " + ".join(f"x{i}" for i in range(8))
         process, names = bed.start_worker(topic, formula, "--key=key")
         output, prefix = names.predictions, names.pipeline
     else:
-        process = Process([*setup.kafka_streams(), bed.brokers, topic, output := bed.output()])
+        process = Process(
+            [*setup.kafka_streams(), bed.brokers, topic, output := bed.output(), *peer_settings]
+        )
         prefix = output
     with process:
         try:
@@ -60,12 +67,11 @@ def percentiles(bed: Testbed, is_ours: bool) -> np.ndarray:
 
 def run() -> None:
     with testbed() as bed:
-        found = np.array(
-            [[percentiles(bed, side) for side in (True, False)] for _ in range(ROUNDS)]
-        )
-    for title, pairs in (("median", found[..., 0]), ("p99", found[..., 1])):
-        (ours, theirs), ratios = np.median(pairs, axis=0), pairs[:, 1] / pairs[:, 0]
-        ratio = f"{np.median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f})"
-        print(
-            f"| latency, {title}; Kafka Streams | {ours:.0f} ms | {theirs:.0f} ms | {ratio} | | |"
-        )
+        sides = [None, *PEERS.values()]
+        found = np.array([[percentiles(bed, side) for side in sides] for _ in range(ROUNDS)])
+    for side, peer in enumerate(PEERS, 1):
+        for column, title in enumerate(("median", "p99")):
+            pairs = found[:, [0, side], column]
+            (ours, theirs), ratios = np.median(pairs, axis=0), pairs[:, 1] / pairs[:, 0]
+            ratio = f"{np.median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f})"
+            print(f"| latency, {title}; {peer} | {ours:.0f} ms | {theirs:.0f} ms | {ratio} | | |")
