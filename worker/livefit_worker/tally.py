@@ -1,12 +1,13 @@
 """What became of the records of one run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 
 from livefit.errors import gist
 from livefit.joining.join import Settled
 from livefit.joining.matching import CROWDED_OUT, DUPLICATE, UNMATCHED
 from livefit.reports.tables import counted, printable
+from livefit.terms.advice import with_category_advice
+from livefit.terms.formula import Formula
 from livefit_worker.batch import Batch
 from livefit_worker.messages import Receipt
 from livefit_worker.pipeline import Outcome
@@ -105,8 +106,11 @@ class Tally:
             lines.append(f"{counted(self._crowded_out, 'row')} could not wait: raise --max-pending")
         return lines
 
-    def why_nothing_was_learnt(self, with_advice: Callable[[str], str]) -> str:
+    def why_nothing_was_learnt(self, formula: Formula) -> str:
         if not self.read:
             return "there are no rows"
         reason = max(self.rejected, self._refused_labels, key=Reasons.total).commonest()
-        return self.counts() + (f"; mostly because {with_advice(reason)}" if reason else "")
+        if reason:
+            return f"{self.counts()}; mostly because {with_category_advice(reason, formula)}"
+        empty = [name for name, count in self._lacking.items() if count == self.read]
+        return self.counts() + "".join(f"; {name} has no values" for name in empty)

@@ -17,6 +17,9 @@ from livefit.terms.advice import why_not_a_number
 MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 MAX_LABEL_BYTES = 1_000
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
+_AS_ASCII = str.maketrans(
+    "\uff0b\uff0d\uff0e\u2212", "+-.-"
+)  # Python reads full-width digits itself
 _LOOKALIKES = str.maketrans("\xa0\u202f", "  ", "\u200b\ufeff")
 
 Faults = dict[int, str]
@@ -28,6 +31,7 @@ def number(field: str, value: Any) -> float:
     if type(value) is float:
         return value
     if isinstance(value, str):
+        value = value if value.isascii() else value.translate(_AS_ASCII)
         word = value.strip().lower()
         if word in MISSING_MARKS:
             return math.nan

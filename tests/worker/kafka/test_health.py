@@ -128,7 +128,7 @@ def test_a_broker_that_dies_and_comes_back_without_the_end_of_its_log(tmp_path, 
 
     def note_folder(settings):
         folders.append(Path(settings["log.dirs"]))
-        return {}
+        return {"transaction.max.timeout.ms": 60_000}
 
     with (
         local_kafka(adjust=note_folder) as kafka,
@@ -140,6 +140,8 @@ def test_a_broker_that_dies_and_comes_back_without_the_end_of_its_log(tmp_path, 
         stream.send(D * 20)
         for name in ("shorter", "regrown"):
             stream.run(name=name)
+        with pytest.raises(LivefitError, match=r"refuses a timeout.*--failover-s"):
+            stream.run(failover_s=100)
         worker = Watched(stream, tmp_path, "--name=idle")
         _, page = serve("dashboard", "--brokers", kafka.brokers, "--name=idle", "--http-port=0")
         wait_until(

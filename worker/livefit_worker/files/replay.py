@@ -7,7 +7,6 @@ from livefit import archive
 from livefit.errors import LivefitError
 from livefit.joining.join import Settled
 from livefit.learning.store import UNPLACED
-from livefit.terms.advice import with_category_advice
 from livefit_worker.background import Background
 from livefit_worker.batch import Batch
 from livefit_worker.files.inputs import Inputs
@@ -76,7 +75,7 @@ class Replay:
         if not tally.learnt and not (settings.load and tally.predicted):
             self._outputs.survivor = self._rejects or None
             reason = self._inputs.absent_field() or tally.why_nothing_was_learnt(
-                lambda reason: with_category_advice(reason, self.models.design.formula)
+                self.models.design.formula
             )
             raise LivefitError(f"nothing was learnt: {reason}")
         if settings.save:

@@ -46,7 +46,14 @@ def security_config(settings: ClusterSettings) -> dict[str, Any]:
     return config
 
 
+def unwrapped(error: Exception) -> Exception:
+    """kafka-python passes on some of a broker's errors only in the text of a plain KafkaError."""
+    code = re.search(r"\[Error (\d+)\]", str(error)) if type(error) is errors.KafkaError else None
+    return errors.for_code(int(code[1]))() if code else error
+
+
 def explain(settings: ClusterSettings, error: Exception) -> str:
+    error = unwrapped(error)
     where = f"Kafka at {settings.brokers}"
     if isinstance(error, _BAD_LOGIN):
         return (

@@ -9,7 +9,7 @@ from kafka import TopicPartition, errors
 
 from livefit.errors import LivefitError
 from livefit_worker.decoding.registry import Registry
-from livefit_worker.kafka.access import REFUSALS, in_one_line
+from livefit_worker.kafka.access import REFUSALS, in_one_line, unwrapped
 from livefit_worker.kafka.cluster import LATEST, Cluster, connect
 from livefit_worker.kafka.definition import agree_on_definition
 from livefit_worker.kafka.job import Job
@@ -41,7 +41,7 @@ def run(settings: RunSettings, stop: threading.Event, vitals: Vitals | None = No
             except errors.KafkaError as error:
                 vitals.failing_since = vitals.failing_since or time.monotonic()
                 if (
-                    isinstance(error, REFUSALS)
+                    isinstance(unwrapped(error), REFUSALS)
                     or time.monotonic() - vitals.failing_since > MAX_FAILING_S
                 ):
                     raise
