@@ -174,4 +174,5 @@ class Models:
 
     def load(self, parts: saving.Parts, partition: int = 0) -> None:
         saving.load(self.store, self.design, parts, partition)
-        self.time_units.has_history |= bool(parts)
+        if not self.time_units.has_history:
+            self.time_units.has_history = bool(self.store.shards.books["own"]["learnt"].any())

@@ -143,6 +143,9 @@ class Options(BaseModel):
         if not parse(self.formula).has_dot:
             for field in {*self.valid, *self.missing} - {EVERY_FIELD, *self.input_fields}:
                 raise LivefitError(f"the model reads {no_such_field(field, self.input_fields)}")
+        times = self.time_fields
+        for field in self.time_unit.keys() - {EVERY_FIELD, *times}:
+            raise LivefitError(f"among the model's times there is {no_such_field(field, times)}")
         for field in self.valid.keys() & {*parse(self.formula).text_fields, self.time}:
             raise LivefitError(f"only a number has a valid range, and {field!r} is not read as one")
         return self
@@ -154,6 +157,10 @@ class Options(BaseModel):
     def input_fields(self) -> list[str]:
         fields = [*parse(self.formula).fields, self.weight, self.time]
         return [field for field in dict.fromkeys(fields) if field is not None]
+
+    @property
+    def time_fields(self) -> set[str]:
+        return {*parse(self.formula).time_fields, *filter(None, [self.time])}
 
     @property
     def rivals(self) -> list[str]:

@@ -15,11 +15,11 @@ X, Y = [1, 2, 3, 4, 5, 6], [1, 2, 3, 40, 50, 60]
 
 
 def last_three(times, window="3d", **options):
-    """Through a save after each row, which must keep the unit."""
+    """Through a save before each row, which must keep the unit."""
     model = Regression("y ~ x", time="t", window=window, **options)
     for t, x, y in zip(times, X, Y, strict=True):
-        model.learn_one({"t": t, "x": x, "y": y})
         model = Regression.from_bytes(model.to_bytes())
+        model.learn_one({"t": t, "x": x, "y": y})
     return model.fit().equation, model.fit().n
 
 
@@ -51,8 +51,26 @@ def test_a_number_in_doubt_names_the_option_that_settles_it(first, step, unit, w
     assert last_three(times, window, time_unit=rule) == ("y = 0 + 10 x", 3)
 
 
-def test_seconds_that_start_small_stay_seconds():
-    times = [0, 2027, 46388, 20270101, 20270102, 20270103]
+@pytest.mark.parametrize("placeholder", [0, -9999, 99999999, 20270100])
+def test_a_placeholder_settles_nothing(placeholder):
+    assert last_three([placeholder, *range(20270102, 20270107)]) == ("y = 0 + 10 x", 3)
+
+
+@pytest.mark.parametrize("first", [270101, 1022027, 31012027, 2027001, 20270101093000123])
+def test_a_date_in_digits_of_another_order_is_a_doubt(first):
+    with pytest.raises(LivefitError, match=r"may be a date.*--time-unit t=unix"):
+        last_three([first] * 6)
+    assert last_three([first] * 6, time_unit="t=unix")[1] == 6
+
+
+def test_a_unit_for_a_field_that_is_no_time():
+    with pytest.raises(LivefitError, match="did you mean 'date'"):
+        Regression("y ~ x", time="date", time_unit="dat=s")
+
+
+@pytest.mark.parametrize("start", [[0, 1800], [1, 2027]])
+def test_seconds_that_start_small_stay_seconds(start):
+    times = [*start, 46388, 20270101, 20270102, 20270103]
     assert last_three(times, "3s") == ("y = 0 + 10 x", 3)
 
 

@@ -5,9 +5,12 @@ number of seconds. A field's first time settles its unit for good, so that a cou
 starts at 0 may later pass through all three.
 """
 
+import contextlib
 import copy
+import re
 import shlex
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Self
 
 import numpy as np
@@ -18,12 +21,17 @@ from livefit.options import EVERY_FIELD
 
 UNIX, TEXT, DIGITS = "unix", "text", "yyyymmdd"
 """TEXT is the unit of a field whose first time was spelt out. A number there is a Unix time."""
+_OPEN = "open"
+"""In place of a unit, while all times have been such as 0, which may stand for an unknown one."""
 
 _FINER_FROM = np.array([1e11, 1e14, 1e17])
 """From these sizes on, a Unix time counts ms, µs and ns. Each is 1973 in the finer unit."""
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _DAY_S = 86_400
 _SPREADSHEET_DAY_OF_1970 = 25_569
+_PLACEHOLDER = r"-.*|0|9{8,}|(19|20)\d{4}00"
+_OTHER_ORDERS = {6: ["%y%m%d"], 7: ["%Y%j", "%d%m%Y", "%m%d%Y"], 8: ["%d%m%Y", "%m%d%Y"]}
+"""Of dates in so many digits, which livefit does not read."""
 _FEWEST_DAYS, _MOST_DAYS = 10_000, 80_000
 
 
@@ -46,17 +54,23 @@ class TimeUnits:
         """Carry on with the units of stored models."""
         self.settled = dict(stored) | self.settled
 
-    def of(self, field: str, first: float) -> str:
-        """`first` is the field's earliest time in a batch, or NaN if that is not a number."""
-        known = self._given.get(field) or self._given.get(EVERY_FIELD) or self.settled.get(field)
-        unit = self.settled[field] = known or self._settle(field, first)
-        return unit
+    def of(self, field: str, first: float) -> str | None:
+        """None if the unit is open after `first`: the next time, or NaN for a written date."""
+        unit = self._given.get(field) or self._given.get(EVERY_FIELD) or self.settled.get(field)
+        if unit in (None, _OPEN):
+            unit = self._settle(field, first, follows_placeholder=unit == _OPEN)
+        self.settled[field] = str(unit)
+        return None if unit == _OPEN else unit
 
-    def _settle(self, field: str, first: float) -> str:
-        if self.has_history:
+    def _settle(self, field: str, first: float, follows_placeholder: bool) -> str:
+        if self.has_history and not follows_placeholder:
             return UNIX
         if np.isnan(first):
             return TEXT
+        if re.fullmatch(_PLACEHOLDER, f"{first:.15g}") and not self.from_debezium:
+            return _OPEN
+        if follows_placeholder and first % 60 == 0 and first < _MOST_DAYS:
+            return UNIX  # as 0, 1800, 3600
         others = [unit for unit, fits in other_readings(np.array([first])).items() if fits[0]]
         if self.from_debezium and abs(first) < _MOST_DAYS:
             if first >= _FEWEST_DAYS:
@@ -71,7 +85,27 @@ class TimeUnits:
                 f"{field} has {first:.15g}, which is a time in more than one unit: "
                 f"say {' or '.join(ways)}"
             )
+        if _is_date_in_another_order(first):
+            raise LivefitError(
+                f"{field} has {first:.0f}, which may be a date: write it as 2027-01-31, or say "
+                f"--time-unit {shlex.quote(f'{field}=unix')}"
+            )
         return UNIX
+
+
+def _is_date_in_another_order(count: float) -> bool:
+    digits = f"{count:.0f}" if count % 1 == 0 else ""
+    if len(digits) == len("yyyymmddhhmmssfff"):
+        return not np.isnan(_digits(np.array([float(digits[:12])]))[0])
+    for order in _OTHER_ORDERS.get(len(digits), ()):
+        with contextlib.suppress(ValueError):
+            text = digits.zfill(8) if order.endswith("%Y") else digits
+            if (
+                1950 <= (day := datetime.strptime(text, order)).year < 2100
+                and day.strftime(order) == text
+            ):
+                return True
+    return False
 
 
 def other_readings(counts: Floats) -> dict[str, np.ndarray]:

@@ -38,12 +38,16 @@ def seconds(
     dates, counts = _dates_and_counts(field, column, faults, wall_clock)
     is_count = ~np.isnan(counts)
     sound = (row for row in np.flatnonzero(is_count | ~np.isnan(dates)) if row not in faults)
-    first = next(sound, None)
-    unit = units.of(field, counts[first]) if units and first is not None else UNIX
+    found = (
+        (row, unit) for row in sound if (unit := units.of(field, counts[row]) if units else UNIX)
+    )
+    first, unit = next(found, (0, UNIX))
     if not is_count.any():
         return dates
     with np.errstate(over="ignore"):
         values = np.where(is_count, in_seconds(counts, unit), dates)
+        if first:  # the placeholders before it
+            values[:first] = np.fmax(in_seconds(counts[:first], UNIX), dates[:first])
     problem = "is out of range for a time" if unit == UNIX else f"is not a time in the unit {unit}"
     problem = "is a number among dates" if unit == TEXT else problem
     for row in np.flatnonzero(is_count & ~(np.abs(values) <= _LAST_SECOND)).tolist():

@@ -87,6 +87,35 @@ def test_newest_first_within_each_key_and_shuffled(replay):
         random.Random(0).shuffle(rows)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        PRICES.replace("-", ""),
+        PRICES.replace("2027-01-05", ""),
+        PRICES.replace("y /", "y / UTC,EUR /"),
+        " / ".join(json.dumps({"date": f"2027-01-0{d}", "y": d, "tags": ["a"]}) for d in (5, 4, 3)),
+    ],
+)
+def test_newest_first_in_other_forms(replay, text):
+    assert "say --time date, or --order file" in replay(text, "y ~ lag(y)").error
+
+
+def test_an_order_that_is_not_known_is_a_doubt(replay):
+    flags = ["y ~ lag(y)", "--time=date"]
+    assert "--order file" in replay(PRICES.replace("2027-01-0", "Q"), *flags).error
+    rows = [
+        (f"2027-01-0{day}T0{hour}:00", 6 * day + hour) for day in (4, 3, 2, 1) for hour in range(6)
+    ]
+    text = " / ".join(["date,y", *(f"{t},{y}" for t, y in rows)])
+    assert "say --order time, or --order file" in replay(text, *flags).error
+    assert fit(replay(text, *flags, "--order=time")) == ([1, 1], 23)
+    exports = [f"{t},{y}" for t, y in rows[::-1] if y < 12] + [
+        f"{t},{y}" for t, y in sorted(rows)[:5:-1]
+    ]
+    exports[:6] = sorted(exports[:6], reverse=True)
+    assert fit(replay(" / ".join(["date,y", *exports]), *flags)) == ([1, 1], 23)
+
+
 MONTHS = "month,x,y / 1,1,2 / 2,2,4 / 3,3,6"
 
 
@@ -97,6 +126,8 @@ MONTHS = "month,x,y / 1,1,2 / 2,2,4 / 3,3,6"
         " / ,, / 2027 in all,, / MONTH,X,Y / 2026,10,90 / 2027,12,100",
         " / y,month,x / 90,2026,10 / 100,2027,12",
         " /  / x,y / 10,90 / 12,100",
+        " /  / Year:,2026 / month,x,y / 1,10,90 / 2,12,100",
+        " /  / Annual figures,2026-2027, / month,x,y / 1,10,90 / 2,12,100",
     ],
 )
 def test_a_second_table(replay, second):
@@ -109,10 +140,20 @@ def test_a_second_table(replay, second):
     assert "only 2 have the fields" in replay(MONTHS + second, "y ~ x", "--table=3").error
 
 
-@pytest.mark.parametrize("header", [" / Annual / year,a,b", " / year,a,b", "month,x,price"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        " / Annual / year,a,b",
+        " / year,a,b",
+        "month,x,price",
+        "Annual / year,a,b",
+        " / Annual / region,2026,2027",
+    ],
+)
 def test_a_second_table_with_other_names(replay, header):
     text = f"{MONTHS} / {header} / 2026,10,90"
-    assert "say --table 1 or --table all" in replay(text, "y ~ x").error
+    for flags in ([], ["--table=all"]):
+        assert "say --table 1, or remove" in replay(text, "y ~ x", *flags).error
     assert fit(replay(text, "y ~ x", "--table=1")) == ([0, 2], 3)
 
 
@@ -124,10 +165,17 @@ def test_a_second_table_with_other_names(replay, header):
         f"Report / {MONTHS} / Report / {MONTHS}",
         f"{MONTHS} / Total,6,12 / {MONTHS} / Total,6,12 /  / Notes / Source,our own,books",
         f"{MONTHS} / bad,very,bad / {MONTHS}",
+        f"{MONTHS} / 4,, / {MONTHS}",
+        f"{MONTHS} / ,, / May,, / 1,1,2 / 2,2,4 /  / June / 3,3,6",
     ],
 )
 def test_one_table_in_pieces(replay, text):
     assert fit(replay(text, "y ~ x")) == ([0, 2], 6)
+
+
+def test_rows_that_lack_numbers_are_neither_units_nor_headers(replay):
+    text = "city,country,x,y / Oslo,NO,, / Rome,IT,1,2 / ,,, / Bern,CH,?,? / Riga,LV,3,6"
+    assert "4 rows: 2 learnt, 2 missing a feature" in replay(text, "y ~ x", "--missing=?").err
 
 
 def test_a_repeated_header_of_numbers_is_not_learnt(replay):
@@ -149,6 +197,13 @@ EAST, WEST = "a,1,3 / b,2,5 / c,4,9", "d,5,11 / e,8,17"
         f"Total,20,45 / {EAST} / {WEST}",
         f"Total,20,45 / {EAST} / {WEST} / Total,20,45",
         f"All sum,20,45 / East Total,7,17 / {EAST} / West Total,13,28 / {WEST}",
+        *(
+            f"{EAST} / {WEST} / {label},20,45"
+            for label in ("** Total **", "TOTAL_SALES", "Overall total (2027)")
+        ),
+        f"{EAST} / {WEST} / Total,20.1,45.3",
+        f",kg,m / Total,20,45 / {EAST} / {WEST}",
+        f"{EAST} / f,1,1,see note / {WEST} / Total,20,45",
         "1,1,3 / 2,2,5 / 3,4,9 / 4,5,11 / 5,8,17 / Total,3.9,9.5",
     ],
 )
@@ -166,6 +221,9 @@ def test_totals_are_never_learnt(replay, rows):
         "sum,1,2 / sum,1,3",
         "sum,1,2 / sum,1,2 / mean,1,3 / sum,2,9",
         "Total,4,5 / Shell,1,2 / Total Gas,1,4",
+        "Shell,0,30 / BP,1,21 / Total,1,19",
+        "ok,1,2 / subtotal was wrong,2,4",
+        "min,1013.1,293.2 / max,1013.5,293.4 / mean,1013.2,293.35",
         "summer,1,2 / consume,1,3 / totally,2,5",
     ],
 )

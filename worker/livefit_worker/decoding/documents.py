@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from livefit.errors import Circumstance, LivefitError
+from livefit.terms.values import flattened
 
 _LIKELY_FORMATS = {
     rb"\xff\xfe[^\0]\0|\xfe\xff\0|\{\0|\0\{": "UTF-16 text: send UTF-8",
@@ -48,6 +49,14 @@ def parse_object(body: bytes, message: bytes) -> dict[str, Any]:
     if not isinstance(parsed, dict):
         raise LivefitError("not a JSON object")
     return parsed
+
+
+def fields_of(message: bytes) -> dict[str, Any]:
+    """Those of a JSON object, for a look at them. Anything else has none."""
+    try:
+        return flattened(parse_object(message, message))
+    except (LivefitError, RecursionError):
+        return {}
 
 
 def _why_not_json(body: bytes, message: bytes) -> str:

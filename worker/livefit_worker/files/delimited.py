@@ -21,7 +21,7 @@ from livefit_worker.encoding import texts_as_json
 from livefit_worker.fields import Fields
 from livefit_worker.files.blocks import blocks
 from livefit_worker.files.header import find_header, match_columns, respelt
-from livefit_worker.files.rows import Rows, find_rows
+from livefit_worker.files.rows import Rows, cells_of, find_rows
 from livefit_worker.files.tables import Section, Tables
 from livefit_worker.files.text import ENCODING_HINT
 from livefit_worker.files.tidying import SAMPLE_ROWS, Tidier, kinds
@@ -66,6 +66,9 @@ class CsvSource:
                 log.warning("%s sent as written, to be rejected: %s", counted(count, "row"), reason)
             yield Spans.of(texts)
 
+    def cells(self, original: bytes) -> dict[str, Any]:
+        return dict(zip(self._names, cells_of(original, self._separator), strict=False))
+
     def absent_field(self) -> None:
         return None
 
@@ -81,7 +84,7 @@ class CsvSource:
         """`mark` gives the decimal mark of a field that may be read straight to numbers."""
         names, columns = self._header.names, match_columns(self._names, fields)
         present = replace(fields, names=list(columns), optional=())
-        tables = Tables(self._header, present.names, self._settings.table)
+        tables = Tables(self._header, present, self._settings.table)
 
         def split(data: bytes) -> tuple[Rows, bytes]:
             marks = {index: found for f, index in columns.items() if (found := mark(f)) is not None}
@@ -100,6 +103,8 @@ class CsvSource:
         (spans, widths, _, numbers, _), width = section.rows, len(section.names)
         ragged = np.flatnonzero(widths != width).tolist()
         faults = {i: f"the header has {width} fields, the row {widths[i]}" for i in ragged}
+        for column in numbers.values():  # as Arrow leaves them out
+            column[ragged] = np.nan
         cells: dict[str, Any] = {
             f: pl.Series(numbers[i]) for f, i in columns.items() if i in numbers
         }

@@ -1,7 +1,6 @@
 """What a replay reads: its rows, and any late labels, numbered and paced."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from livefit.terms import times
 from livefit.terms.parser import parse
 from livefit.terms.time_units import TimeUnits
 from livefit_worker.background import read_ahead
-from livefit_worker.batch import Batch, first_rows
+from livefit_worker.batch import Batch
 from livefit_worker.fields import MESSAGE_TIME, Fields
 from livefit_worker.files import labels, ordering
 from livefit_worker.files.labels import Pair
@@ -22,9 +21,6 @@ from livefit_worker.files.source import Source, open_source
 from livefit_worker.pipeline import ARRIVAL
 from livefit_worker.settings.commands import ReplaySettings
 from livefit_worker.settings.model import ModelSettings
-
-SAMPLE_ROWS = 5_000
-"""In which a column of dates is looked for, where the order of the rows matters."""
 
 
 class Inputs:
@@ -80,40 +76,13 @@ class Inputs:
         )
 
     def _oldest_first(self, rows: Iterator[Batch]) -> Iterator[Batch]:
-        model, time = self.model, self.model.time
-        if time and (not self._settings.load or time in self._rows.names()):
-
-            def moments(batch: Batch) -> np.ndarray:  # any unit gives the same order
-                return times.seconds(time, batch.columns[time], {})
-
-            return ordering.oldest_first(rows, moments, model.key, self._settings.order == "time")
-        if model.order_dependence and (name := self._dates_that_run_back()):
-            raise LivefitError(
-                f"{name} runs newest first, and {model.order_dependence} needs the oldest first: "
-                f"say --time {shlex.quote(name)}, or --order file"
-            )
+        settings, model = self._settings, self.model
+        if (time := model.time) and (not settings.load or time in self._rows.names()):
+            order = ordering.TimeOrder(time, model.key, model.order_dependence)
+            return order.oldest_first(rows, settings.order == "time", settings.file.is_file())
+        if need := model.order_dependence:
+            return ordering.unless_newest_first(rows, self._rows.cells, model.key, need)
         return rows
-
-    def _dates_that_run_back(self) -> str | None:
-        """A second look at the start of a file, in all of its columns. Mistakes can wait."""
-        path, settings = (
-            self._settings.file,
-            self._settings.model_copy(update={"keep_totals": True}),
-        )
-        if path.is_file():
-            with (
-                contextlib.suppress(LivefitError),
-                open_source(path, settings, self._row_fields(self.model)) as source,
-            ):
-                first = first_rows(
-                    source.batches(Fields(names := source.names(), texts=names)), SAMPLE_ROWS
-                )
-                return (
-                    ordering.dates_that_run_back(first.split(SAMPLE_ROWS)[0], self.model.key)
-                    if first
-                    else None
-                )
-        return None
 
     def _by_time(
         self, batches: Iterator[Batch], path: Path, fields: Fields, time: str
@@ -122,7 +91,8 @@ class Inputs:
         units, only_times = self.time_units, Fields([time], times=[time])
         batches = labels.timed(batches, time, units)
         if path.is_file():
-            with open_source(path, self._settings, fields) as source:
+            settings = self._settings.model_copy(update={"keep_totals": True})
+            with open_source(path, settings, fields) as source:
                 if labels.is_in_order(labels.timed(source.batches(only_times), time, units)):
                     return batches
         return ordering.sorted_by(batches, lambda batch: batch.columns[ARRIVAL])

@@ -11,6 +11,7 @@ from livefit.errors import LivefitError
 from livefit.jit import Bytes, Ints, kernel
 from livefit_worker.batch import Batch
 from livefit_worker.decoding.decoder import SAMPLE_SIZE, Decoder
+from livefit_worker.decoding.documents import fields_of
 from livefit_worker.fields import Fields
 from livefit_worker.files.blocks import blocks
 from livefit_worker.files.header import refuse_message_parts
@@ -47,6 +48,8 @@ class JsonSource:
 
     def messages(self, key: str | None) -> Iterator[Spans]:
         return self._blocks
+
+    cells = staticmethod(fields_of)
 
     def absent_field(self) -> str | None:
         return self._decoder.absent_field()

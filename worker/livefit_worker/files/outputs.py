@@ -25,9 +25,9 @@ class OutputFile:
     def __init__(self, path: Path, is_precious: bool = False) -> None:
         """A precious file never shows in part, even if the machine loses power."""
         self.path, self._is_precious = path, is_precious
-        self._is_device = path.exists() and not path.is_file()
+        self._is_device = path.exists() and (not path.is_file() or _is_open_as(path, 1, 2))
         self._target = self._draft = path if self._is_device else path.resolve()
-        self.replaces = path.is_file()
+        self.replaces = path.exists() and not self._is_device
         if self.replaces or (is_precious and not self._is_device):
             self._draft = self._target.with_name(f".{self._target.name[:200]}.{os.getpid()}")
         with writing(path):
@@ -108,9 +108,14 @@ def refuse_to_overwrite(source: Path | None, *outputs: Path | None) -> None:
     """Refuse an output that is the source, or that is another of the outputs."""
     for a, b in itertools.combinations(filter(None, [source, *outputs]), 2):
         if a == STDIN and a is source:
-            is_same = b.is_file() and os.path.samestat(os.fstat(0), b.stat())
+            is_same = b.is_file() and _is_open_as(b, 0)
         else:
             is_same = a.resolve() == b.resolve() or (a.exists() and b.exists() and a.samefile(b))
         if is_same:
             name = "standard input" if a == STDIN else a
             raise LivefitError(f"{b} would overwrite {name}: choose another name")
+
+
+def _is_open_as(path: Path, *descriptors: int) -> bool:
+    """Whether the file is one of the standard streams, as /dev/stdout is."""
+    return any(os.path.samestat(os.fstat(number), path.stat()) for number in descriptors)

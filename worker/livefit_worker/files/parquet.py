@@ -17,6 +17,7 @@ from pyarrow import parquet
 from livefit.errors import LivefitError
 from livefit_worker.batch import Batch
 from livefit_worker.decoding.cells import flat_table
+from livefit_worker.decoding.documents import fields_of
 from livefit_worker.encoding import rows_as_json
 from livefit_worker.fields import Fields
 from livefit_worker.files.header import match_columns, respelt
@@ -61,6 +62,8 @@ class ParquetSource:
         for rows in self._rows():
             kept = [name for name in rows.column_names if names.get(name, name)]
             yield rows_as_json(pl.DataFrame({names.get(n, n): _series(n, rows[n]) for n in kept}))
+
+    cells = staticmethod(fields_of)
 
     def absent_field(self) -> None:
         return None

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from livefit.envelope import FORMAT_VERSION, require_known_format
 from livefit.jit import Ints
 from livefit_worker.batch import Batch
+from livefit_worker.decoding.documents import fields_of
 from livefit_worker.decoding.messages import RecordDecoder, without_tombstones
 from livefit_worker.decoding.registry import Description, Registry
 from livefit_worker.fields import Fields
@@ -112,6 +113,8 @@ class Recording:
 
     def messages(self, key: str | None) -> Iterator[Spans]:
         return (records.values for _, records in self.records())
+
+    cells = staticmethod(fields_of)
 
     def absent_field(self) -> str | None:
         return self._decoder.absent_field()

@@ -20,12 +20,12 @@ TEXT, WHOLE = -1, -2
 """In place of a column's decimal mark."""
 SUM_WORDS = (
     *("total", "totals", "subtotal", "subtotals", "grandtotal", "sum"),
-    *("totaal", "totale", "summe", "gesamt", "gesamtsumme", "zwischensumme"),
+    *("totaal", "totale", "summe", "gesamt", "gesamtsumme", "gesamtergebnis", "zwischensumme"),
 )
 MEAN_WORDS = ("average", "avg", "mean")
 
 _BLANK, _HAS_NUMBER, _SAYS_TOTAL = 1, 2, 4
-_FIRST_LETTER, _LETTER_BITS, _WORD_BITS = ord("A"), 5, (1 << 55) - 1
+_LOWER_A, _LETTER_BITS, _WORD_BITS = ord("a"), 5, (1 << 55) - 1
 _WORDS = np.array(
     [
         functools.reduce(
@@ -137,7 +137,7 @@ def _skip_cell(data: Bytes, at: int, separator: int) -> tuple[int, int]:
             break
         else:
             blank, may_open = blank and byte <= SPACE, False
-        if _FIRST_LETTER <= byte < 128:
+        if unsigned((byte | SPACE) - _LOWER_A) < unsigned(26):
             has_word, letters = has_word or word != 0, letters + 1
             word = (word << _LETTER_BITS | byte & 31) & _WORD_BITS
         elif word:

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 import pyarrow
 
@@ -41,6 +41,9 @@ class Source(Protocol):
 
     def messages(self, key: str | None) -> Iterator[Spans]:
         """Each row as a JSON object."""
+
+    def cells(self, original: bytes) -> dict[str, Any]:
+        """All the fields of one row, given its `Batch.original`. None of them is checked."""
 
     def absent_field(self) -> str | None:
         """Name a field that the records seem to lack, where there was no header to check."""

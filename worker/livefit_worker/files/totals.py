@@ -26,13 +26,16 @@ TOLERANCE = 1e-3
 """A total is often made from figures with more digits than the table shows."""
 EARLIER_TOTALS = 100
 """A total adds up the rows since the start, or since one of this many totals before it."""
+FIRST_ROWS = 10
+"""Among which a total may come first, after rows of units or other rejects."""
 ROWS_FOR_A_KEY = 3
 """A label that has been on this many rows of data is a key or a level."""
 MAX_WARNINGS = 3
+MAX_DATA_LABELS = 200
+"""After so many, the words are taken for a part of the data's own text."""
 
-_WORD = "|".join(SUM_WORDS + MEAN_WORDS)
-_LABEL = re.compile(rf"({_WORD})\b.{{0,40}}|.{{0,40}}\b({_WORD})\W?")
-_CERTAIN = re.compile(r"\b(grand ?total|sub[- ]?totals?|zwischensumme|gesamtsumme)\b")
+_LABEL = re.compile(rf"(.{{0,80}}[^a-z])?({'|'.join(SUM_WORDS + MEAN_WORDS)})([^a-z].{{0,80}})?")
+_CERTAIN = re.compile(r"\W*(grand ?total|sub[- ]?totals?|zwischensumme|gesamt(summe|ergebnis))\W*")
 
 
 class Totals:
@@ -43,21 +46,23 @@ class Totals:
 
     def rejected(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """The same batches, with a fault for each row of totals."""
-        head = list(itertools.islice(batches, 1))
-        if head and self._label(head[0], 0):
-            head += itertools.islice(batches, int(len(head[0]) < 2))
-            if self._starts_with_total(Batch.joined(head)):
+        head = list[Batch]()
+        for batch in batches:
+            head.append(batch)
+            whole = Batch.joined(head)
+            sound = (i for i in range(min(len(whole), FIRST_ROWS)) if i not in whole.faults)
+            labels = [self._label(whole, index) for index in itertools.islice(sound, 2)]
+            if len(labels) == 2 and labels[0] not in (None, labels[1]):
                 head = [Batch.joined([*head, *batches])]
                 self._mark(head[0], _RunningSums(len(self._numbers)), upwards=True)
+            if len(labels) == 2 or labels == [None] or len(whole) >= FIRST_ROWS:
+                break
         sums = _RunningSums(len(self._numbers))
         for batch in itertools.chain(head, batches):
             self._mark(batch, sums)
             del batch.columns[SAYS_TOTAL]
             self._previous = batch.original(len(batch) - 1)
             yield batch
-
-    def _starts_with_total(self, batch: Batch) -> bool:
-        return len(batch) > 1 and self._label(batch, 0) != self._label(batch, 1)
 
     def _mark(self, batch: Batch, sums: "_RunningSums", upwards: bool = False) -> None:
         columns = [_floats(batch.columns[name]) for name in self._numbers]
@@ -72,7 +77,7 @@ class Totals:
             is_known = index in batch.faults or self._is_certain(batch, index, label)
             if sums.take(label, row, is_known):
                 problem = about_cell("a row of totals", label, "--keep-totals learns such rows")
-                batch.faults[index] = problem
+                batch.faults.setdefault(index, problem)
             elif not upwards and label not in self._warned and len(self._warned) < MAX_WARNINGS:
                 self._warned.add(label)
                 log.warning("a row says %r but adds up no others, so it is read as data", label)
@@ -90,7 +95,7 @@ class Totals:
         pairs = zip(*(cells_of(line, self._separator) for line in lines), strict=False)
         above = next((cell for cell, own in pairs if own.strip() == label), "")
         is_out_of_place = _is_bare(label) and re.fullmatch(r"\s*\d[-\d\s./:T]*", above)
-        return bool(is_out_of_place or _CERTAIN.search(label.lower()))
+        return bool(is_out_of_place or _CERTAIN.fullmatch(label.lower()))
 
 
 class _RunningSums:
@@ -102,7 +107,8 @@ class _RunningSums:
         self._data_labels = Counter[str]()
 
     def is_key(self, label: str) -> bool:
-        return self._data_labels[label] >= ROWS_FOR_A_KEY
+        is_text = len(self._data_labels) >= MAX_DATA_LABELS and not _is_bare(label)
+        return is_text or self._data_labels[label] >= ROWS_FOR_A_KEY
 
     def add(self, columns: list[Floats], rows: slice) -> None:
         for j, column in enumerate(columns):
@@ -125,21 +131,26 @@ class _RunningSums:
         runs = self._now - np.array([0 * self._now, *self._earlier])
         sums, counts = np.moveaxis(runs[..., shown], 2, 0)
         rows, row = counts.max(axis=-1, initial=0), row[shown]
-        if any(word in MEAN_WORDS for word in re.findall(r"\w+", label.lower())):
+        words, is_new = re.findall("[a-z]+", label.lower()), not self._data_labels[label]
+        if not set(words).isdisjoint(MEAN_WORDS):
             means = sums / np.maximum(counts, 1)
-            is_rounded = (row % 1 != 0) & ((means.round(1) == row) | (means.round(2) == row))
-            agree = is_rounded | np.isclose(means, row, TOLERANCE, 0)
-            return bool((agree.all(axis=-1) & (rows > 1)).any())
+            agree = np.isclose(means, row, 1e-9, 0)
+            for digits in range(1, 9):
+                agree |= (means.round(digits) == row) & (row % 1 != 0)
+            return is_new and bool((agree.all(axis=-1) & (rows > 1)).any())
         agree = np.isclose(sums, row, TOLERANCE, 0)
-        if self._data_labels[label]:
-            return bool((agree.all(axis=-1) & (rows > 1)).any())
-        # A column such as a price may be averaged, but in a few rows one sum may agree by chance.
-        partly = (agree & (row != 0)).any(axis=-1) & (rows >= (2 if _is_bare(label) else 5))
-        return bool(((agree.all(axis=-1) & (rows > 0)) | partly).any())
+        is_total = agree.all(axis=-1) & (rows >= (1 if is_new and len(words) <= 3 else 2))
+        if is_new:
+            # A column such as a price may be averaged. But one of 0s and 1s, or of a few rows, may
+            # agree by chance.
+            is_telling = agree & ((abs(row) > rows[..., None]) | (row % 1 != 0))
+            is_total |= is_telling.any(axis=-1) & (rows >= (2 if _is_bare(label) else 5))
+            is_total |= np.isclose(sums, row, 10 * TOLERANCE, 0).all(axis=-1) & (rows >= 3)
+        return bool(is_total.any())
 
 
 def _is_bare(label: str) -> bool:
-    return label.lower().rstrip(": ") in SUM_WORDS
+    return label.lower().strip(":*-= ") in (*SUM_WORDS, "grand total")
 
 
 def _floats(cells: pl.Series) -> Floats:

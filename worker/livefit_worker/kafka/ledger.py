@@ -108,6 +108,7 @@ class Ledger:
                 progress.tombstones += len(records) - len(left or ())
         if not any(batches):
             return
+        units = dict(self._models.time_units.settled)
 
         if progress.labels:
             rows, labels = map(_timed, batches, kept)
@@ -128,6 +129,8 @@ class Ledger:
             faults = outcome.faults.items()
             self._reject(partition, 0, [(Receipt.of(rows, index), why) for index, why in faults])
             arrears.add(len(records), int(records.values.lengths.sum()), outcome.is_repeatable)
+        if units != self._models.time_units.settled:  # earlier rows were read without it
+            self.touch(partition)
         if not progress.learnt:
             self._warn_once(filter(None, (decoder.absent_field() for decoder in self._decoders)))
 

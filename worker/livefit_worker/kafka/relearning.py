@@ -83,11 +83,11 @@ class Relearner:
         self, partition: int, start: int, end: int, beat: Callable[[], None]
     ) -> Iterator[Changes]:
         # Apart from other partitions and past any cap: had either mattered, a snapshot was made.
-        model = self._definition.model
-        units = model.time_unit | self._restorer.progress[partition].time_units
-        model = model.model_copy(update={"max_keys": sys.maxsize, "time_unit": units})
+        model = self._definition.model.model_copy(update={"max_keys": sys.maxsize, "time_unit": {}})
         alone = Pipeline(model)
         alone.is_quiet = True
+        alone.models.time_units.adopt(self._restorer.progress[partition].time_units)
+        alone.models.time_units.has_history = True
         alone.models.design.include(self._models.design.layout.levels)
         for parts in self._models.parts(partition):
             alone.models.load(parts, partition)

@@ -58,6 +58,10 @@ class ReplaySettings(
     label_time: str | None = None
     """the field that says when a label became known, in --labels or else in FILE; needs --time"""
 
+    @property
+    def time_fields(self) -> set[str]:
+        return super().time_fields | {*filter(None, [self.label_time])}
+
     @model_validator(mode="after")
     def _labels_can_be_placed(self) -> Self:
         if self.labels and not self.id:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pydantic import ConfigDict, Field, field_validator
 
 from livefit.errors import LivefitError
-from livefit.options import Options
+from livefit.options import EVERY_FIELD, Options
 from livefit.span import Span, SpanOption, require_time
 from livefit.terms.parser import parse
 from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields, KeyFormat
@@ -28,8 +28,7 @@ class ModelSettings(Settings, Options):
 
     @property
     def fields(self) -> Fields:
-        formula = parse(self.formula)
-        times = {*formula.time_fields, *filter(None, [self.time])}
+        formula, times = parse(self.formula), self.time_fields
         return Fields(
             list(dict.fromkeys(self.input_fields + self.name_fields)),
             texts={*(formula.text_fields - times), *self.name_fields},
@@ -52,6 +51,8 @@ class ModelSettings(Settings, Options):
         given = self.model_dump(include=set(ModelSettings.model_fields))
         if on_kafka and self.needs_time and not self.time:
             given["time"] = MESSAGE_TIME
+        own = {EVERY_FIELD, *parse(self.formula).time_fields, self.time}
+        given["time_unit"] = {name: unit for name, unit in self.time_unit.items() if name in own}
         return ModelSettings.of(**given)
 
     def require_one_order(self, partitions: int) -> None:
