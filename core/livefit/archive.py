@@ -23,14 +23,14 @@ class _Header(BaseModel):
     options: Options
     clock: Clock
     parts: list[tuple[Key, int, int]]  # with their sizes
-    time_units: dict[str, str] = {}
+    time_units: dict[str, str] | None = None
 
 
 class Archive(NamedTuple):
     options: Options
     clock: Clock
     parts: saving.Parts
-    time_units: dict[str, str]
+    time_units: dict[str, str] | None
 
     def check_fits(self, options: Options, keyed: bool) -> None:
         shaping = _SHAPING | ({"expire_keys"} if self.options.expire_keys else set())
@@ -40,9 +40,9 @@ class Archive(NamedTuple):
             raise LivefitError(f"the saved models were fitted with{'out' * keyed} --key")
 
     def load_into(self, models: Models, partition: int = 0) -> None:
+        models.time_units.adopt(self.time_units)
         models.load(self.parts, partition)
         models.router.clocks[partition] = self.clock
-        models.time_units.adopt(self.time_units)
 
 
 def to_bytes(models: Models) -> bytes:

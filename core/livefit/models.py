@@ -20,6 +20,7 @@ from livefit.reports.judging import scores_of
 from livefit.reports.notes import notes
 from livefit.terms import lags
 from livefit.terms.design import Design
+from livefit.terms.time_units import all_unix
 from livefit.terms.values import Faults, flattened
 
 if TYPE_CHECKING:
@@ -174,5 +175,5 @@ class Models:
 
     def load(self, parts: saving.Parts, partition: int = 0) -> None:
         saving.load(self.store, self.design, parts, partition)
-        if not self.time_units.has_history:
-            self.time_units.has_history = bool(self.store.shards.books["own"]["learnt"].any())
+        if not self.time_units.are_stored and self.store.shards.books["own"]["learnt"].any():
+            self.time_units.adopt(all_unix(self.options.time_fields))

@@ -1,5 +1,6 @@
 """Times that are numbers."""
 
+import json
 import re
 import shlex
 from datetime import UTC, datetime, timedelta
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from livefit import LivefitError, Regression
+from livefit.envelope import seal, unseal
 from livefit.terms.time_units import TimeUnits
 from livefit.terms.times import seconds
 
@@ -61,6 +63,25 @@ def test_a_date_in_digits_of_another_order_is_a_doubt(first):
     with pytest.raises(LivefitError, match=r"may be a date.*--time-unit t=unix"):
         last_three([first] * 6)
     assert last_three([first] * 6, time_unit="t=unix")[1] == 6
+
+
+def test_a_model_that_has_met_no_time_is_stored_without_a_unit():
+    model = Regression("y ~ C(weekday(t)) + lag(y)")
+    model.learn_one({"t": None, "y": 1})
+    model = Regression.from_bytes(model.to_bytes())
+    model.learn_many({"t": [20270104, 20270105], "y": [1, 3]})
+    assert "C(weekday(t))[T.1]" in model.fit().coefficients
+
+
+def test_a_model_that_was_stored_without_units_goes_on_in_seconds():
+    model = Regression("y ~ x", time="t", window="3s", time_unit="s")
+    model.learn_many({"t": [20270101, 20270102], "x": [1, 2], "y": [1, 2]})
+    header, _, rest = unseal(model.to_bytes()).partition(b"\n")
+    header = json.loads(header)
+    del header["time_units"], header["options"]["time_unit"]
+    model = Regression.from_bytes(seal(json.dumps(header).encode() + b"\n" + rest))
+    model.learn_one({"t": 20270103, "x": 3, "y": 3})
+    assert (model.fit().n, model.fit().held_rows) == (3, 0)
 
 
 def test_a_unit_for_a_field_that_is_no_time():

@@ -5,6 +5,7 @@ import io
 import json
 import random
 import struct
+import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -240,10 +241,20 @@ def test_keys_that_are_java_numbers():
 
 @pytest.mark.parametrize(
     ("form", "code", "number"),
-    [("long", ">q", 2**40), ("long", ">q", 2**62 + 200), ("int", ">i", 2**30 + 200)],
+    [
+        ("long", ">q", 2**40),
+        ("long", ">q", 20_000_000),
+        ("long", ">q", 2**62 + 200),
+        ("int", ">i", 2**30 + 200),
+        ("int", ">i", 20_000_001),
+    ],
 )
 def test_a_key_in_doubt_names_its_option(form, code, number):
-    assert f"--key-format {form}" in keys_of([key := struct.pack(code, number)])[0]
+    for registry in (None, knowing(avro_record(x="double"))):
+        assert (
+            f"--key-format {form}"
+            in keys_of([key := struct.pack(code, number)], registry=registry)[0]
+        )
     assert keys_of([key, b"abc"], form) == [
         str(number),
         f"the message key is not a Java {form.title()}: '616263'",
@@ -263,6 +274,7 @@ def test_keys_in_avro():
     money = {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2}
     for fields, value, text in [
         ({"id": "long"}, [100_000], "100000"),
+        ({"id": {"type": "string", "logicalType": "uuid"}}, ["A" * 32], str(uuid.UUID("a" * 32))),
         ({"day": {"type": "int", "logicalType": "date"}}, [date(2027, 1, 2)], "2027-01-02"),
         (
             {"t": STAMP, "m": money},

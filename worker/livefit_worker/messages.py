@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from livefit.reports.tables import printable
 from livefit_worker.batch import Batch
 
 WAITING_BYTES = 10_000
@@ -94,7 +95,7 @@ class Receipt(NamedTuple):
             except UnicodeError:
                 text = {"original": base64.b64encode(kept).decode(), "encoding": "base64"}
             size = {"size": self.size, "truncated": len(kept) < self.size}
-            fields = {"reason": str(reason), **text, **size, **self.origin, **source}
+            fields = {"reason": printable(str(reason)), **text, **size, **self.origin, **source}
             encoded = Reject.model_validate(fields).model_dump_json(exclude_none=True).encode()
             if len(encoded) <= max_bytes or not kept:
                 return encoded

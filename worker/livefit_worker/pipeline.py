@@ -11,6 +11,7 @@ import polars as pl
 
 from livefit import stepping
 from livefit.jit import Floats, Ints
+from livefit.joining.halves import Halves
 from livefit.joining.join import Arrivals, Join, Settled
 from livefit.models import Models
 from livefit.reports import predictions
@@ -57,8 +58,11 @@ class Pipeline:
         """With `joining`, labels may come later than their rows, as they do if it `has_labels`."""
         self._model, self._joining, self._has_labels = model, joining, has_labels
         late = set(model.label_fields.names) - {model.id} if has_labels else ()
-        self.fields = replace(model.fields, optional=late)
-        """Those to read from its rows."""
+        self.fields = [
+            replace(model.fields, optional=late),
+            *([model.label_fields] if has_labels else []),
+        ]
+        """Those to read from its rows, and from any labels."""
         self.models = Models(model, time.perf_counter)
         self.joins: dict[int, Join] = {}
         self.is_quiet = False
@@ -81,6 +85,13 @@ class Pipeline:
             for index in np.flatnonzero(mask).tolist() if name in design.formula.features else ():
                 faults.setdefault(index, f"{name} is missing")
         return design.rows(values, texts, learn=False)[1] | faults
+
+    def unusable_labels(self, labels: Batch) -> Faults:
+        """Why some of these labels could never be learnt."""
+        faults = dict(labels.faults)
+        _texts(labels, str(self._model.id), faults, is_needed=True)
+        Halves(self.models).read_labels(labels.columns, labels.count, faults)
+        return faults
 
     def step(self, rows: Batch, partition: int = 0) -> Outcome:
         faults = dict(rows.faults)

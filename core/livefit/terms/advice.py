@@ -32,7 +32,7 @@ def why_not_a_number(field: str, cell: str) -> str:
         problem, fix = "is base64, not a number", DEBEZIUM_DECIMALS
     elif re.fullmatch(r"[+-]?\d[\d.,]* ?[^\d\s.,]{1,6}", text):
         problem, fix = "has a unit or a sign after its digits", "write the number alone"
-    elif re.fullmatch(r"[^,;=]{1,20}", text):  # a rule could not hold these characters
+    elif re.fullmatch(r"[^,;=]{1,20}", text) and text.isprintable():  # as a rule can hold it
         fix = f"if it stands for no value, add --missing {shlex.quote(f'{field}={text}')}"
     return about_cell(f"{field} {problem}", cell, fix)
 

@@ -9,7 +9,7 @@ import contextlib
 import copy
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Self
 
@@ -42,17 +42,18 @@ class TimeUnits:
         self._given, self.settled = given, dict[str, str]()
         self.from_debezium = False
         """Whether the times come in Debezium's events, which count a DATE in days since 1970."""
-        self.has_history = False
-        """Whether stored models were loaded. Those that name no unit have learnt Unix times."""
+        self.are_stored = False
+        """Whether the models that were loaded came with their units."""
 
     def copy(self) -> Self:
         other = copy.copy(self)
         other.settled = dict(self.settled)
         return other
 
-    def adopt(self, stored: Mapping[str, str]) -> None:
-        """Carry on with the units of stored models."""
-        self.settled = dict(stored) | self.settled
+    def adopt(self, stored: Mapping[str, str] | None) -> None:
+        """Carry on with the units of stored models, if they have any."""
+        self.settled = dict(stored or {}) | self.settled
+        self.are_stored |= stored is not None
 
     def of(self, field: str, first: float) -> str | None:
         """None if the unit is open after `first`: the next time, or NaN for a written date."""
@@ -63,8 +64,6 @@ class TimeUnits:
         return None if unit == _OPEN else unit
 
     def _settle(self, field: str, first: float, follows_placeholder: bool) -> str:
-        if self.has_history and not follows_placeholder:
-            return UNIX
         if np.isnan(first):
             return TEXT
         if re.fullmatch(_PLACEHOLDER, f"{first:.15g}") and not self.from_debezium:
@@ -91,6 +90,11 @@ class TimeUnits:
                 f"--time-unit {shlex.quote(f'{field}=unix')}"
             )
         return UNIX
+
+
+def all_unix(fields: Iterable[str]) -> dict[str, str]:
+    """The units of models that were stored without any."""
+    return dict.fromkeys(fields, UNIX)
 
 
 def _is_date_in_another_order(count: float) -> bool:

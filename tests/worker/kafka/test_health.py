@@ -123,6 +123,16 @@ def test_a_frozen_worker_whose_pipeline_is_reset(stream, tmp_path, livefit, show
         assert f"{stream.topic}.state" not in stream.admin.list_topics().topics
 
 
+def test_an_idle_worker_whose_state_is_deleted(stream, tmp_path):
+    stream.send(D)
+    worker = Watched(stream, tmp_path)
+    wait_until(lambda: stream.messages(".coefficients"))
+    time.sleep(2)  # until it has nothing more to commit
+    stream.delete(".state")
+    assert worker.process.wait(30) == 2
+    assert "was deleted while this worker ran" in worker.log
+
+
 def test_a_broker_that_dies_and_comes_back_without_the_end_of_its_log(tmp_path, livefit, serve):
     folders = []
 

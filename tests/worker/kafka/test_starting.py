@@ -8,7 +8,8 @@ import subprocess
 import confluent_kafka as ck
 import pytest
 
-from livefit_worker.kafka import internals, tenure
+from livefit import LivefitError
+from livefit_worker.kafka import internals, trial
 from tests.support.answers import D, assert_fit_of_d, estimates
 from tests.support.registry import avro_record
 from tests.support.streams import wait_until
@@ -107,7 +108,7 @@ def test_a_live_pipeline_that_can_use_nothing_stops_before_it_commits(stream):
 def test_a_few_bad_messages_on_a_live_pipeline_are_rejected_in_the_end(stream):
     stream.send([b"junk"] * 3)
     worker = stream.start("y ~ x")
-    wait_until(lambda: stream.committed() == 3, 60 + tenure.TRIAL_QUIET_S)
+    wait_until(lambda: stream.committed() == 3, 60 + trial.QUIET_S)
     worker.send_signal(signal.SIGTERM)
     assert (worker.wait(30), len(stream.read(".rejects"))) == (0, 3)
 
@@ -126,6 +127,46 @@ def test_dates_as_numbers_through_a_restart(stream, run, show, first, flags):
     assert (estimates(show()[0]), show()[0]["n"]) == ([0, 10], 3)
 
 
+def test_a_restart_before_the_first_time_settles_nothing(stream, run, show):
+    for rows in ([D[0]], [{"t": 20270104 + i, "x": 0, "y": i} for i in range(2)]):
+        stream.send(rows)
+        assert run(formula="y ~ C(weekday(t))").status == 0
+    assert estimates(show()[0]) == [0, 1]
+
+
+def test_labels_are_tried_too(stream, run, registry, show):
+    stream.create(suffix="-labels")
+    stream.send([{"id": i, "x": i} for i in range(1200)])
+    producer, write = stream.producer(), registry.serializer(avro_record(id="int", y="int"))
+    flags = ["--id=id", f"--labels-topic={stream.topic}-labels"]
+    assert run(*flags).status == 0
+    for i in range(1200):
+        producer.produce(f"{stream.topic}-labels", write({"id": i, "y": 2 * i}))
+    producer.flush()
+    for name in (stream.topic, f"{stream.topic}-new"):
+        with pytest.raises(LivefitError, match=r"messages of \S+-labels.*add --schema-registry"):
+            stream.run(name=name, id="id", labels_topic=f"{stream.topic}-labels")
+    assert run(*flags, "--schema-registry", registry.url).status == 0
+    assert (show()[0]["n"], stream.read(".rejects")) == (1200, [])
+
+
+def test_an_open_transaction_does_not_hold_up_a_new_pipeline(stream):
+    producer = stream.producer({"transactional.id": stream.topic})
+    producer.init_transactions()
+    producer.begin_transaction()
+    stream.send(D, producer)
+    stream.start("y ~ x")
+    wait_until(lambda: stream.members() == [1], 45)
+    producer.commit_transaction()
+    wait_until(lambda: stream.committed() >= 5)
+
+
+def test_half_a_character_is_one_reject(stream, run, show):
+    stream.send([*D, rb'{"x": "\ud800", "y": 1}'])
+    assert (run().status, len(stream.read(".rejects"))) == (0, 1)
+    assert_fit_of_d(show())
+
+
 def test_java_long_keys(stream, run, show):
     producer = stream.producer()
     for key in range(1000):
@@ -133,6 +174,11 @@ def test_java_long_keys(stream, run, show):
     producer.flush()
     assert run("--key=@key").status == 0
     assert [document["key"] for document in show()] == list(map(str, range(1000)))
+    for flags in ([], ["--key-format=long"]):
+        stream.send([D[0]], key=struct.pack(">q", 20_000_000))
+        assert run("--key=@key", *flags).status == 0
+    [reject] = stream.read(".rejects")
+    assert ("say --key-format long" in reject["reason"], show()[-1]["key"]) == (True, "20000000")
 
 
 def test_an_old_kafka_is_refused(stream, run, monkeypatch):

@@ -33,7 +33,7 @@ def _with_its_type(value: Any, schema: Any, reader_schema: Any) -> Logical:
 
 
 LOGICAL_READERS.update(
-    {f"{base}-{_OURS}": _with_its_type for base in ("long", "bytes", "fixed", "record")}
+    {f"{base}-{_OURS}": _with_its_type for base in ("long", "string", "bytes", "fixed", "record")}
 )
 
 

@@ -56,8 +56,14 @@ class KeyReader:
     def _not_text(self, keys: Spans) -> np.ndarray:
         if self._form in _SIZES:
             return np.flatnonzero(keys.lengths != NULL)
-        starts = _UNPLAIN_STARTS if self._form == "auto" else _UNPLAIN_STARTS[:1]
-        return np.sort(np.concatenate([starting_with(keys, start) for start in starts]))
+        if self._form == "text":
+            return starting_with(keys, b"\0")
+        is_other = np.zeros(len(keys.lengths), bool)
+        for start in _UNPLAIN_STARTS:
+            is_other[starting_with(keys, start)] = True
+        sized = np.flatnonzero((keys.lengths == _SIZES["int"]) | (keys.lengths == _SIZES["long"]))
+        is_other[sized[keys.array[keys.starts[sized]] < ord("\t")]] = True
+        return np.flatnonzero(is_other)
 
     def _text_of(self, key: bytes) -> str | None:
         if len(self._known) >= MAX_REMEMBERED_KEYS:
@@ -76,7 +82,10 @@ class KeyReader:
     def _value(self, key: bytes, schema: Schema | None) -> Any:
         form, body = self._form, key[HEADER_SIZE:]
         if schema and schema.avro:
-            return schema.avro.read(body, whole=True)
+            try:
+                return schema.avro.read(body, whole=True)
+            except LivefitError as error:
+                raise LivefitError(_unreadable(f"the message key is {error}", key)) from None
         if form == "text":
             return key
         if schema:
@@ -90,6 +99,8 @@ class KeyReader:
                 if (envelope := parse_value(key)).keys() == connect.ENVELOPE:
                     return envelope["payload"]
             return key
+        if form == "auto" and key[0] not in b"\0\xff":
+            raise LivefitError(_unreadable("the message key is not text", key))
         if len(key) in (_SIZES.values() if form == "auto" else [_SIZES[form]]):
             return int.from_bytes(key, signed=True)
         if form == "auto":
@@ -104,14 +115,13 @@ class _BadKeyError(LivefitError):
 def _as_text(keys: Spans, faults: Faults) -> pl.Series:
     column = text_column(MESSAGE_KEY, keys, found := Faults())
     for index, reason in found.items():
-        size = keys.lengths[index]
-        fixes = (
-            f"say --key-format {name} if it is a number" for name in _SIZES if _SIZES[name] == size
-        )
-        faults.setdefault(
-            index, about_cell(reason, (keys.item(index) or b"").hex(), next(fixes, ""))
-        )
+        faults.setdefault(index, _unreadable(reason, keys.item(index) or b""))
     return column
+
+
+def _unreadable(problem: str, key: bytes) -> str:
+    fixes = (f"if it is a number, say --key-format {f}" for f in _SIZES if _SIZES[f] == len(key))
+    return about_cell(problem, key.hex(), next(fixes, ""))
 
 
 def _simplest(value: Any) -> Any:

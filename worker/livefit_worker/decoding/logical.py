@@ -4,7 +4,9 @@ They are converted only in the fields that a model reads, so no other field can 
 """
 
 import base64
+import contextlib
 import re
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -39,7 +41,7 @@ _FROM_MIDNIGHT = {
     "io.debezium.time.MicroTime": 10**3,
     "io.debezium.time.NanoTime": 1,
 }
-_KNOWN = {*_DECIMALS, _VARIABLE_DECIMAL, *NANOSECONDS, *_FROM_MIDNIGHT}
+_KNOWN = {"uuid", *_DECIMALS, _VARIABLE_DECIMAL, *NANOSECONDS, *_FROM_MIDNIGHT}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_DECIMAL_BYTES = 1_000
 
@@ -62,7 +64,11 @@ class Logical:
         return "." not in self.name
 
     def converted(self, field: str, is_time: bool = False) -> Any:
-        """A decimal, a date or a time. A value that lacks its type's form stays as it is."""
+        """As Python's own type. A value that lacks its type's form stays as it is."""
+        if self.name == "uuid":
+            with contextlib.suppress(AttributeError, TypeError, ValueError):
+                return uuid.UUID(self.value)
+            return self.value
         try:
             if isinstance(self.value, Numeral | int) and self.name not in _DECIMALS:
                 return self._time(is_time)

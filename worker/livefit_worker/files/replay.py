@@ -36,8 +36,7 @@ class Replay:
             saved.check_fits(model, keyed=model.key is not None)
             is_unplaced = self._has_partitions and model.order_dependence
             saved.load_into(self.models, UNPLACED if is_unplaced else 0)
-            self._inputs.time_units.adopt(saved.time_units)
-            self._inputs.time_units.has_history = self.models.time_units.has_history
+            self._inputs.time_units.adopt(self.models.time_units.settled)
         self._outputs = files.enter_context(Outputs(is_repeatable=settings.file.is_file()))
         self._write = files.enter_context(open_sink(settings.out, self._outputs))
         self._rejects = settings.rejects and self._outputs.open(settings.rejects)

@@ -13,6 +13,7 @@ from livefit.errors import LivefitError
 from livefit.learning.store import UNPLACED
 from livefit.models import Models
 from livefit.terms.parser import parse
+from livefit.terms.time_units import all_unix
 from livefit_worker.decoding.decoder import SAMPLE_SIZE, Decoder
 from livefit_worker.decoding.registry import Registry, RegistryDownError
 from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
@@ -21,7 +22,7 @@ from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.restoring import stored_definition
 from livefit_worker.kafka.state import SHARD, Definition, Progress, damaged
 from livefit_worker.kafka.topics import Names
-from livefit_worker.kafka.trial import FailedTrialError, Trial
+from livefit_worker.kafka.trial import LABELS, ROWS, FailedTrialError, Trial
 from livefit_worker.pipeline import Pipeline
 from livefit_worker.settings.commands import RunSettings
 from livefit_worker.settings.model import ModelSettings
@@ -51,8 +52,20 @@ def agree_on_definition(
             stop.wait(random.uniform(0, 1))  # most likely fenced by another new worker
             raise
     _refuse_changes(stored, settings)
-    model = stored.model.model_copy(update=settings.model_dump(include=_ADJUSTABLE))
+    if has_run and _given_start(settings):
+        log.info(
+            "the pipeline has begun, so it carries on where it was, not from %s", settings.start
+        )
+    model = stored.model.model_copy(
+        update=settings.model_dump(include=_adjustable(stored, settings))
+    )
     return stored.model_copy(update={"model": model})
+
+
+def _adjustable(stored: Definition, settings: RunSettings) -> set[str]:
+    """Keys that were read as numbers keep their names when they are declared to be numbers."""
+    is_narrowed = stored.model.key_format == "auto" and settings.key_format in ("long", "int")
+    return _ADJUSTABLE | ({"key_format"} if is_narrowed else set())
 
 
 def _propose(
@@ -89,11 +102,15 @@ def _try_out(
     """On the messages that are there already, so that a mistake leaves no pipeline behind."""
     pipeline = Pipeline(model, settings, has_labels=bool(settings.labels_topic))
     if settings.load:
-        pipeline.models.time_units.adopt(archive.from_bytes(settings.load.read_bytes()).time_units)
-        pipeline.models.time_units.has_history = True
+        units = archive.from_bytes(settings.load.read_bytes()).time_units
+        pipeline.models.time_units.adopt(all_unix(model.time_fields) if units is None else units)
     try:
         with contextlib.suppress(RegistryDownError):  # the worker waits for it, and tries again
-            Trial(pipeline, registry).run(cluster, settings.topic, starts)
+            Trial(pipeline, registry, ROWS).run(cluster, settings.topic, starts)
+            if topic := settings.labels_topic:
+                Trial(pipeline, registry, LABELS).run(
+                    cluster, topic, _starts(cluster, topic, settings)
+                )
     except FailedTrialError as error:
         if not settings.accept_gap:
             raise LivefitError(f"{error}. If they are just bad, --accept-gap goes on") from None
@@ -118,7 +135,7 @@ def _send_loaded(outbox: Outbox, definition: Definition, saved: archive.Archive)
         offset=definition.starts[0],
         rows=models.rows_learnt(0),
         clock=saved.clock,
-        time_units=saved.time_units,
+        time_units=models.time_units.settled,
     )
     outbox.send_progress(partition, progress)
 
@@ -143,6 +160,8 @@ def _given_start(settings: RunSettings) -> str:
 
 def _starts_alike(stored: Definition, settings: RunSettings) -> bool:
     """`--from` is allowed on a pipeline that has begun only as part of the same command."""
+    if stored.given_start is None and isinstance(settings.start, int):
+        return set(stored.starts.values()) == {settings.start}
     if stored.given_start is None:
         return bool(stored.starts) == (settings.start != "earliest" or bool(stored.loaded))
     return stored.given_start == _given_start(settings)
@@ -182,7 +201,7 @@ def _digest(settings: RunSettings) -> str | None:
 
 
 def _refuse_changes(stored: Definition, settings: RunSettings) -> None:
-    fixed = set(ModelSettings.model_fields) - _ADJUSTABLE
+    fixed = set(ModelSettings.model_fields) - _adjustable(stored, settings)
     if settings.formula == stored.given_formula:
         fixed.remove("formula")
     if "key_format" not in settings.model_fields_set:

@@ -30,6 +30,8 @@ class Job:
     vitals: Vitals
     id: uuid.UUID = field(default_factory=uuid.uuid4)
     """In its transactional id: each new producer then aborts what the last one left open."""
+    has_lost_its_state: threading.Event = field(default_factory=threading.Event)
+    """Set by the probe, since an idle worker makes no commit at which to notice."""
     failed_commits: int = 0
     """How many tenures in a row have failed at their first commit."""
     moved_offsets: set[tuple[TopicPartition, int, int]] = field(default_factory=set)

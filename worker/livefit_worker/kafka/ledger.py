@@ -42,11 +42,9 @@ class Ledger:
         outbox: Outbox,
         vitals: Vitals,
     ) -> None:
-        model, self._definition = definition.model, definition
+        self._definition = definition
         self._pipeline, self._registry, self._outbox = pipeline, registry, outbox
-        self._decoders = [RecordDecoder(pipeline.fields, registry)]
-        if definition.labels_topic:
-            self._decoders.append(RecordDecoder(model.label_fields, registry))
+        self._decoders = [RecordDecoder(fields, registry) for fields in pipeline.fields]
         self._models = pipeline.models
         self.publisher = Publisher(self._models, outbox)
         formula, has_join = self._models.design.formula, bool(definition.labels_topic)
@@ -208,6 +206,7 @@ class Ledger:
             self._stored_schemas |= new
         progress.saved_offset = arrears.offset if arrears else None
         progress.time_units = dict(self._models.time_units.settled)
+        progress.key_format = self._definition.model.key_format
         progress.is_published = self.publisher.is_done
         self._outbox.send_progress(partition, progress)
 

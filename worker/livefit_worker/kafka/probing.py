@@ -13,17 +13,16 @@ from kafka.errors import KafkaError
 
 from livefit.errors import LivefitError
 from livefit_worker.kafka.cluster import LATEST, connect
-from livefit_worker.kafka.state import Definition
-from livefit_worker.kafka.topics import Names
+from livefit_worker.kafka.job import Job
 from livefit_worker.kafka.vitals import MAX_UNANSWERED_S, Vitals
-from livefit_worker.settings.commands import PipelineSettings
 
 PROBE_INTERVAL_S = 2
 
 
 @contextlib.contextmanager
-def probing(settings: PipelineSettings, definition: Definition, vitals: Vitals) -> Iterator[None]:
+def probing(job: Job) -> Iterator[None]:
     """Keep a worker's end offsets fresh, through a client that nothing else waits on."""
+    settings, definition, vitals = job.settings, job.definition, job.vitals
 
     def probe(done: threading.Event) -> None:
         while not done.wait(PROBE_INTERVAL_S):
@@ -33,9 +32,9 @@ def probing(settings: PipelineSettings, definition: Definition, vitals: Vitals) 
                         TopicPartition(definition.topic, 0)
                     ]
                     vitals.note_ends(cluster.places(places, LATEST))
-                    cluster.group_offsets(
-                        Names(settings.name).group
-                    )  # its coordinator must answer too
+                    cluster.group_offsets(job.names.group)  # its coordinator must answer too
+                    if cluster.topic_id(job.names.state) != job.state_id:
+                        job.has_lost_its_state.set()
                     vitals.note_answer()
                     done.wait(PROBE_INTERVAL_S)
 

@@ -8,6 +8,7 @@ from kafka import TopicPartition
 
 from livefit.learning.saving import Changes
 from livefit.models import Models
+from livefit.terms.time_units import all_unix
 from livefit_worker.decoding.messages import RecordDecoder, without_tombstones
 from livefit_worker.decoding.registry import Registry
 from livefit_worker.kafka.cluster import EARLIEST, LATEST, Cluster
@@ -83,11 +84,14 @@ class Relearner:
         self, partition: int, start: int, end: int, beat: Callable[[], None]
     ) -> Iterator[Changes]:
         # Apart from other partitions and past any cap: had either mattered, a snapshot was made.
-        model = self._definition.model.model_copy(update={"max_keys": sys.maxsize, "time_unit": {}})
-        alone = Pipeline(model)
+        model, progress = self._definition.model, self._restorer.progress[partition]
+        key_format = progress.key_format or model.key_format
+        changes = {"max_keys": sys.maxsize, "key_format": key_format, "time_unit": {}}
+        alone = Pipeline(model := model.model_copy(update=changes))
         alone.is_quiet = True
-        alone.models.time_units.adopt(self._restorer.progress[partition].time_units)
-        alone.models.time_units.has_history = True
+        units = all_unix(model.time_fields) if progress.time_units is None else progress.time_units
+        for models in (alone.models, self._models):
+            models.time_units.adopt(units)
         alone.models.design.include(self._models.design.layout.levels)
         for parts in self._models.parts(partition):
             alone.models.load(parts, partition)

@@ -22,6 +22,7 @@ from livefit.errors import LivefitError
 from livefit.learning.expiry import Clock
 from livefit.learning.saving import Changes
 from livefit.learning.store import Key
+from livefit_worker.fields import KeyFormat
 from livefit_worker.records import Records
 from livefit_worker.settings.model import ModelSettings
 from livefit_worker.spans import Spans
@@ -115,7 +116,9 @@ class Progress(Position):
     """The predictions, by status."""
     unlearnt: dict[str, int] = {}
     """The rows that were predicted and not learnt, by `livefit.stepping.UNLEARNT`."""
-    time_units: dict[str, str] = {}
+    time_units: dict[str, str] | None = None
+    key_format: KeyFormat | None = None
+    """With the units, how the records since the snapshot were read."""
     labels: Labels | None = None
 
     @property

@@ -5,18 +5,17 @@ import logging
 import time
 from functools import partial
 
-from livefit.errors import LivefitError
 from livefit_worker.decoding.registry import RegistryDownError
 from livefit_worker.kafka import hashing, publishing
 from livefit_worker.kafka.allowance import Allowance, transaction_timeout_s
 from livefit_worker.kafka.holdings import Holdings
-from livefit_worker.kafka.intake import PIECES_AHEAD, Decoded, Intake
+from livefit_worker.kafka.intake import PIECES_AHEAD, Intake
 from livefit_worker.kafka.job import Job
 from livefit_worker.kafka.membership import Assignment
 from livefit_worker.kafka.outbox import Outbox
 from livefit_worker.kafka.reading import Reader
 from livefit_worker.kafka.state import Progress, describe
-from livefit_worker.kafka.trial import TRIAL_MESSAGES, FailedTrialError, Trial
+from livefit_worker.kafka.trial import Probation
 from livefit_worker.records import Records
 
 log = logging.getLogger(__name__)
@@ -28,8 +27,6 @@ IDLE_POLL_S = 0.25
 CHORE_INTERVAL_S = 1.0
 REGISTRY_RETRY_S = 0.5
 RECOVERED_S = 30
-TRIAL_QUIET_S = 5
-"""After this long with no more, a new pipeline's few bad messages are rejected as usual."""
 MAX_LAST_ROUNDS = 3
 """After these, another worker is still learning, and it will publish."""
 
@@ -42,7 +39,8 @@ class Tenure:
         self._assignment: Assignment | None = None
         self._polled = self._committed = self._chores_done = time.monotonic()
         self._allowance = Allowance(job.settings.failover_s)
-        self._has_begun_a_commit, self._is_proven = False, job.settings.accept_gap
+        self._probation = Probation(job, self._holdings.pipeline, self._holdings.all_progress)
+        self._has_begun_a_commit = False
         self._busy: set[int] = set()
 
     def serve(self) -> bool:
@@ -98,6 +96,8 @@ class Tenure:
             time.sleep(max(self._polled + LIVE_INTERVAL_S - time.monotonic(), 0))
             self._polled = time.monotonic()
             intake.poll(IDLE_POLL_S, self._allowance.step)
+        if job.has_lost_its_state.is_set():
+            self._holdings.verify_topics()
         self._handle(intake)
         if self._holdings.has_others and (intake.has_backlog or not len(intake)):
             self._holdings.follow_others()
@@ -117,7 +117,7 @@ class Tenure:
         vitals = self._job.vitals
         try:
             if len(intake):
-                if not (self._is_proven or self._passes_trial(intake.peek())):
+                if not self._probation.admits(intake.peek().batches):
                     return
                 decoded = intake.take()
                 self._allowance.spend(sum(len(records or ()) for records in decoded.fetched))
@@ -128,38 +128,6 @@ class Tenure:
             vitals.raise_alarm("registry", f"{error}: trying again")
             self._job.group.stay()
             self._job.stop.wait(REGISTRY_RETRY_S)
-
-    def _passes_trial(self, decoded: Decoded) -> bool:
-        """Whether a pipeline that may be new can go on. False at a stop or a rebalance."""
-        job, pipeline, rows = self._job, self._holdings.pipeline, decoded.batches[0]
-        done = self._holdings.all_progress.values()
-        outcomes = sum(p.predictions + p.rejects for p in done)
-        unusable = sum(p.statuses.get("missing_feature", 0) + p.rejects for p in done)
-        if outcomes > unusable or outcomes >= TRIAL_MESSAGES:
-            self._is_proven = True
-        elif rows and len(pipeline.unusable(first := rows.split(TRIAL_MESSAGES)[0])) == len(first):
-
-            def goes_on() -> bool:
-                job.group.stay()
-                job.vitals.wait()
-                return not (job.stop.is_set() or job.group.must_rejoin)
-
-            trial, quiet_s = (
-                Trial(pipeline, job.registry),
-                TRIAL_QUIET_S * (not job.settings.until_end),
-            )
-            try:
-                trial.run(
-                    job.cluster, job.definition.topic, job.definition.starts, quiet_s, goes_on
-                )
-            except FailedTrialError as error:
-                raise LivefitError(
-                    f"{error}. Before you change the formula or a model option, `livefit reset` "
-                    "the pipeline; or --accept-gap goes on regardless"
-                ) from None
-            self._is_proven = trial.has_passed
-            return goes_on()
-        return True
 
     def _note_keys(self, partition: int, fetched: list[Records | None]) -> None:
         self._busy.add(partition)

@@ -72,10 +72,11 @@ def _prepare(
     group = Membership(cluster, names.group, topics, settings.failover_s, stop)
     stack.callback(group.close)
     group.on_wait, vitals.topics = vitals.wait, topics
-    stack.enter_context(probing(settings, definition, vitals))
-    return Job(
+    job = Job(
         settings, cluster, registry, names, outputs, definition, state_id, ends, group, stop, vitals
     )
+    stack.enter_context(probing(job))
+    return job
 
 
 def _require_own_topics(job: Job) -> None:
