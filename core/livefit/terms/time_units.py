@@ -27,6 +27,7 @@ _OPEN = "open"
 _FINER_FROM = np.array([1e11, 1e14, 1e17])
 """From these sizes on, a Unix time counts ms, µs and ns. Each is 1973 in the finer unit."""
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_UNIX_UNITS = np.array(list(_PER_SECOND.values()))
 _DAY_S = 86_400
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _PLACEHOLDER = r"-.*|0|9{8,}|(19|20)\d{4}00"
@@ -137,7 +138,7 @@ def in_seconds(counts: Floats, unit: str) -> Floats:
         return np.where((counts >= 1) & (counts < 10_000), _years(counts.clip(1, 10_000)), np.nan)
     if unit == DIGITS:
         return _digits(counts)
-    seconds: Floats = counts / 1000.0 ** np.searchsorted(_FINER_FROM, np.abs(counts), "right")
+    seconds: Floats = counts / _UNIX_UNITS[np.searchsorted(_FINER_FROM, np.abs(counts), "right")]
     if unit == TEXT and not np.isnan(counts).all():
         seconds[np.any(list(other_readings(counts).values()), axis=0) & (counts < 1e9)] = np.nan
     return seconds

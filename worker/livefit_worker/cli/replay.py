@@ -7,6 +7,8 @@ import sys
 import threading
 import time
 
+import numpy as np
+
 from livefit_worker.cli.report import print_models
 from livefit_worker.files.replay import Replay
 from livefit_worker.settings.commands import ReplaySettings
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 
 def main(settings: ReplaySettings) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that outputs are closed whole
+    _keep_freed_memory()
     if settings.dashboard:
         _with_dashboard(settings)
         return
@@ -28,6 +31,14 @@ def main(settings: ReplaySettings) -> None:
             progress.show(replay.tally)
         replay.finish()
     _report(replay, settings)
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps twice the largest block that it has freed, up to 32 MiB, for use again.
+
+    Without this it may hand each batch's memory back to the system, at up to a fifth of the time.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _with_dashboard(settings: ReplaySettings) -> None:

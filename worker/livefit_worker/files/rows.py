@@ -6,6 +6,7 @@ headers or totals.
 
 import csv
 import functools
+import itertools
 import math
 from typing import NamedTuple, Self
 
@@ -26,15 +27,24 @@ MEAN_WORDS = ("average", "avg", "mean")
 
 _BLANK, _HAS_NUMBER, _SAYS_TOTAL = 1, 2, 4
 _LOWER_A, _LETTER_BITS, _WORD_BITS = ord("a"), 5, (1 << 55) - 1
-_WORDS = np.array(
-    [
+
+
+def _word_table() -> Ints:
+    """A word's code is its last eleven letters, in either case. Each has a place of its own."""
+    codes = [
         functools.reduce(
             lambda code, letter: (code << _LETTER_BITS | letter & 31) & _WORD_BITS, word.encode(), 0
         )
         for word in SUM_WORDS + MEAN_WORDS
     ]
-)
-"""A word is known by its last eleven letters, in either case."""
+    size = next(n for n in itertools.count(len(codes)) if len({c % n for c in codes}) == len(codes))
+    table = np.zeros(size, np.int64)
+    table[np.remainder(codes, size)] = codes
+    return table
+
+
+_WORDS = _word_table()
+_WORD_PLACES = len(_WORDS)
 
 
 class Rows(NamedTuple):
@@ -151,7 +161,4 @@ def _skip_cell(data: Bytes, at: int, separator: int) -> tuple[int, int]:
 
 @inner_kernel
 def _mark_of(word: int) -> int:
-    is_known = False
-    for known in _WORDS:
-        is_known |= word == known
-    return _SAYS_TOTAL * is_known
+    return _SAYS_TOTAL * bool(_WORDS[unsigned(word) % unsigned(_WORD_PLACES)] == word)

@@ -35,6 +35,7 @@ MAX_DATA_LABELS = 200
 """After so many, the words are taken for a part of the data's own text."""
 
 _LABEL = re.compile(rf"(.{{0,80}}[^a-z])?({'|'.join(SUM_WORDS + MEAN_WORDS)})([^a-z].{{0,80}})?")
+_BARE = {*SUM_WORDS, "grand total"}
 _CERTAIN = re.compile(r"\W*(grand ?total|sub[- ]?totals?|zwischensumme|gesamt(summe|ergebnis))\W*")
 
 
@@ -69,7 +70,8 @@ class Totals:
         said = np.flatnonzero(batch.columns[SAYS_TOTAL]).tolist()
         start, end = 0, len(batch)  # the rows that are still to be added
         for index in reversed(said) if upwards else said:
-            if not (label := self._label(batch, index)) or sums.is_key(label):
+            cells = batch.original(index).decode(errors="replace").split(self._separator)
+            if sums.is_data(cells) or not (label := self._label(batch, index)):
                 continue
             sums.add(columns, slice(index + 1, end) if upwards else slice(start, index))
             start, end = (start, index) if upwards else (index + 1, end)
@@ -104,11 +106,15 @@ class _RunningSums:
     def __init__(self, width: int) -> None:
         self._now = np.zeros((2, 2, width))
         self._earlier: deque[Floats] = deque(maxlen=EARLIER_TOTALS)
-        self._data_labels = Counter[str]()
+        self._data_labels, self._keys = Counter[str](), set[str]()
 
-    def is_key(self, label: str) -> bool:
-        is_text = len(self._data_labels) >= MAX_DATA_LABELS and not _is_bare(label)
-        return is_text or self._data_labels[label] >= ROWS_FOR_A_KEY
+    def is_data(self, cells: list[str]) -> bool:
+        """A quick test, for tables in which the words are common. Quoted cells may be in pieces."""
+        cells = [cell.strip('" ') for cell in cells]
+        is_text = len(self._data_labels) >= MAX_DATA_LABELS
+        return not self._keys.isdisjoint(cells) or (
+            is_text and _BARE.isdisjoint(map(str.lower, cells))
+        )
 
     def add(self, columns: list[Floats], rows: slice) -> None:
         for j, column in enumerate(columns):
@@ -123,6 +129,8 @@ class _RunningSums:
             self._earlier.append(self._now.copy())
             return True
         self._data_labels[label] += 1
+        if self._data_labels[label] == ROWS_FOR_A_KEY:
+            self._keys.add(label)
         self._now[1] += np.nan_to_num(row), ~np.isnan(row)
         return False
 
@@ -150,7 +158,7 @@ class _RunningSums:
 
 
 def _is_bare(label: str) -> bool:
-    return label.lower().strip(":*-= ") in (*SUM_WORDS, "grand total")
+    return label.lower().strip(":*-= ") in _BARE
 
 
 def _floats(cells: pl.Series) -> Floats:

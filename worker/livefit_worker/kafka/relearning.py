@@ -86,7 +86,11 @@ class Relearner:
         # Apart from other partitions and past any cap: had either mattered, a snapshot was made.
         model, progress = self._definition.model, self._restorer.progress[partition]
         key_format = progress.key_format or model.key_format
-        changes = {"max_keys": sys.maxsize, "key_format": key_format, "time_unit": {}}
+        changes: dict[str, object] = {
+            "max_keys": sys.maxsize,
+            "key_format": key_format,
+            "time_unit": {},
+        }
         alone = Pipeline(model := model.model_copy(update=changes))
         alone.is_quiet = True
         units = all_unix(model.time_fields) if progress.time_units is None else progress.time_units
