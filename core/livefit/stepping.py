@@ -58,7 +58,7 @@ def step(
     """Predict each row that is not among the `faults`, then learn it."""
     faults = dict(faults)
     values, texts = models.design.inputs.read(columns, count, faults)
-    lacking = models.design.inputs.lacking(values)
+    lacking = models.design.inputs.lacking(values, faults)
     return learn(models, values, texts, faults, keys, partition)._replace(lacking=lacking)
 
 
@@ -72,7 +72,7 @@ def fix_terms(
     values, texts = models.design.inputs.read(columns, len(keys), faults, awaits_label=True)
     rows, lacking = (
         np.delete(np.arange(len(keys)), list(faults)),
-        models.design.inputs.lacking(values),
+        models.design.inputs.lacking(values, faults),
     )
     fixed, refused = values.take(rows, axis=1), Faults()
     if models.has_lags:

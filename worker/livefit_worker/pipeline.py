@@ -81,7 +81,7 @@ class Pipeline:
         design.inputs.time_units = units = self.models.time_units.copy()
         units.from_debezium = rows.from_debezium
         values, texts = design.inputs.read(rows.columns, rows.count, faults)
-        for name, mask in design.inputs.lacking(values).items():
+        for name, mask in design.inputs.lacking(values, faults).items():
             for index in np.flatnonzero(mask).tolist() if name in design.formula.features else ():
                 faults.setdefault(index, f"{name} is missing")
         return design.rows(values, texts, learn=False)[1] | faults

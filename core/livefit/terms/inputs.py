@@ -81,9 +81,10 @@ class Inputs:
     def labelled(self, values: Floats) -> np.ndarray:
         return np.asarray(~np.isnan(values[self._targets]).any(axis=0))
 
-    def lacking(self, values: Floats) -> dict[str, np.ndarray]:
-        """The fields that some of these rows have no value for, each with a mask of those rows."""
+    def lacking(self, values: Floats, faults: Faults) -> dict[str, np.ndarray]:
+        """The fields that some sound rows have no value for, each with a mask of those rows."""
         masks = np.isnan(values[: len(self.sources)])
+        masks[:, np.fromiter(faults, np.int64)] = False
         return {
             field_of(self.sources[row]): masks[row] for row in np.flatnonzero(masks.any(axis=1))
         }

@@ -223,7 +223,7 @@ class Ledger:
         if rejects:
             self.progress[partition].rejects += len(rejects)
             self._outbox.send_rejects(partition, self._definition.topics[side], rejects)
-            reasons = {gist(reason): reason for _, reason in reversed(rejects)}.values()
+            reasons = dict.fromkeys(reason for _, reason in rejects)
             self._warn_once(f"{reason}: see {self._outbox.names.rejects}" for reason in reasons)
 
     def _warn_once(self, messages: Iterable[str]) -> None:
