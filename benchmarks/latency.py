@@ -12,12 +12,12 @@ from benchmarks.harness import Process, readings
 from benchmarks.peers import setup
 from benchmarks.testbed import PARTITIONS, Testbed, as_json, testbed
 
-RATE, WARM_UP_S, SECONDS, ROUNDS = 10_000, 10, 12, 3
+RATE, WARM_UP_S, SECONDS, ROUNDS = 10_000, 10, 12, 5
 PEERS = {
-    "Kafka Streams, commits every 20 ms": ["commit.interval.ms=20"],
-    "Kafka Streams, its default 100 ms": [],
+    "Kafka Streams at 20 ms": ["commit.interval.ms=20"],
+    "Kafka Streams at 100 ms": [],
 }
-"""livefit commits a live stream every 20 ms."""
+"""livefit commits a live stream every 20 ms, and Kafka Streams by default every 100."""
 
 
 def latencies_ms(bed: Testbed, topic: str, output: str) -> np.ndarray:

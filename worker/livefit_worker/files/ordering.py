@@ -47,23 +47,13 @@ class TimeOrder:
         self, batches: Iterator[Batch], always: bool, is_file: bool
     ) -> Iterator[Batch]:
         """Sort a file that runs newest first, or `always`. A pipe is hardly held up."""
-        head, moments, keys, faults = (
-            list[Batch](),
-            np.zeros(0),
-            pl.Series(dtype=pl.String),
-            Faults(),
-        )
+        head, faults = list[Batch](), Faults()
+        moments, keys = np.zeros(0), pl.Series(dtype=pl.String)
         for batch in batches:
             head.append(batch)
             first = batch.split(MOST_ROWS - len(moments))[0]
-            moments = np.append(
-                moments, times.seconds(self._time, first.columns[self._time], faults)
-            )
-            keys.append(
-                labels(self._key, first.columns[self._key], {})
-                if self._key
-                else pl.repeat("", len(first), eager=True)
-            )
+            found = times.seconds(self._time, first.columns[self._time], faults)
+            moments, keys = np.append(moments, found), keys.append(self._keys(first))
             is_known = is_newest_first(moments, keys, is_whole=False) is not None
             if len(moments) == MOST_ROWS or (is_known and not (is_file and self._need)):
                 break
@@ -79,6 +69,11 @@ class TimeOrder:
                 "say --order time, or --order file"
             )
         yield from batches
+
+    def _keys(self, batch: Batch) -> pl.Series:
+        if self._key is None:
+            return pl.repeat("", len(batch), eager=True)
+        return labels(self._key, batch.columns[self._key], {})
 
     def _moments(self, batch: Batch) -> Floats:
         """Any unit gives the same order. A row whose time is not readable has no place."""

@@ -26,10 +26,8 @@ class FieldWatch:
     """Counts the latest rows that lack each field, in each partition and in all together."""
 
     def __init__(self, formula: Formula, decoder: Decoder, vitals: Vitals, has_join: bool) -> None:
-        self._features = {field_of(i) for term in formula.terms for i in term.inputs}
-        self._features -= (
-            targets := set(map(field_of, formula.target.inputs)) - {*formula.features}
-        )
+        targets = set(map(field_of, formula.target.inputs)) - set(formula.features)
+        self._features = set(formula.fields) - targets
         self._targets = set() if has_join else targets
         self._decoder, self._vitals = decoder, vitals
         self._runs: dict[int, Counter[str]] = {}
@@ -41,12 +39,8 @@ class FieldWatch:
         for scope in (partition, _ALL_PARTITIONS):
             earlier, runs = self._runs.pop(scope, Counter[str]()), Counter[str]()
             for field, mask in outcome.lacking.items():
-                is_lacking = mask[accepted]
-                runs[field] = (
-                    len(accepted) + earlier[field]
-                    if is_lacking.all()
-                    else int(np.argmin(is_lacking[::-1]))
-                )
+                has_it = np.flatnonzero(~mask[accepted])
+                runs[field] = len(accepted) + (-1 - has_it[-1] if len(has_it) else earlier[field])
             if runs := +runs:
                 self._runs[scope] = runs
         self._report(messages.take(accepted[-1:]))

@@ -9,9 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from kafka import TopicPartition
-from kafka.errors import KafkaError
 
-from livefit.errors import LivefitError
 from livefit_worker.kafka.cluster import LATEST, connect
 from livefit_worker.kafka.job import Job
 from livefit_worker.kafka.vitals import MAX_UNANSWERED_S, Vitals
@@ -23,14 +21,14 @@ PROBE_INTERVAL_S = 2
 def probing(job: Job) -> Iterator[None]:
     """Keep a worker's end offsets fresh, through a client that nothing else waits on."""
     settings, definition, vitals = job.settings, job.definition, job.vitals
+    first_partition = TopicPartition(definition.topic, 0)
 
     def probe(done: threading.Event) -> None:
         while not done.wait(PROBE_INTERVAL_S):
-            with contextlib.suppress(LivefitError, KafkaError), connect(settings) as cluster:
+            # Whatever goes wrong, it is no answer, and `expecting_answers` reports that.
+            with contextlib.suppress(Exception), connect(settings) as cluster:
                 while not done.is_set():
-                    places = definition.offsets(vitals.progress) or [
-                        TopicPartition(definition.topic, 0)
-                    ]
+                    places = definition.offsets(vitals.progress) or [first_partition]
                     vitals.note_ends(cluster.places(places, LATEST))
                     cluster.group_offsets(job.names.group)  # its coordinator must answer too
                     if cluster.topic_id(job.names.state) != job.state_id:
