@@ -6,11 +6,12 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 ROW = r"^\| ([^|]+) \| (\d+)× \|[^|]+\|[^|]+\| ([\d.]+)× \(([\d.]+) to ([\d.]+)\)"
-WIDTH, LEFT, DOUBLING, LINE = 820, 350, 90, 28
+WIDTH, LEFT, DOUBLING, LINE = 890, 350, 90, 28
+SMALLEST = 0.6
 
 
 def x(ratio: float | str) -> int:
-    return round(LEFT + DOUBLING * math.log2(float(ratio)))
+    return round(LEFT + DOUBLING * math.log2(float(ratio) / SMALLEST))
 
 
 def text(left: int, top: int, words: str, anchor: str) -> str:
