@@ -4,10 +4,9 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
-from livefit import stepping
-from livefit.models import Models
+from livefit.engine import Engine
 from livefit.options import Options
-from livefit.reports.predictions import ALARM
+from livefit.results import ALARM
 
 NOISES = {
     "normal": lambda random, shape: random.normal(size=shape),
@@ -25,10 +24,8 @@ def alarms(noise: np.ndarray, **options: object) -> np.ndarray:
     keys, rows = noise.shape
     x = np.random.default_rng(1).normal(size=noise.size)
     names = [name for name in map(str, range(keys)) for _ in range(rows)]
-    models = Models(Options(formula="y ~ x", **options))
-    step = stepping.step(
-        models, {"x": x, "y": 1 + 2 * x + noise.ravel()}, noise.size, {}, pl.Series(names)
-    )
+    engine = Engine(Options(formula="y ~ x", **options))
+    step = engine.step({"x": x, "y": 1 + 2 * x + noise.ravel()}, noise.size, {}, pl.Series(names))
     return step.results[ALARM].reshape(noise.shape) != 0
 
 

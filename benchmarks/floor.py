@@ -4,12 +4,12 @@ import sys
 
 import numpy as np
 
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.kafka.cluster import connect
-from livefit_worker.kafka.reading import Reader
+from livefit_worker.kafka.producer import Transactions
+from livefit_worker.kafka.reader import Reader
 from livefit_worker.kafka.topics import describe_output
-from livefit_worker.kafka.transactions import Transactions
 from livefit_worker.settings.cluster import ClusterSettings
-from livefit_worker.spans import Spans
 
 PREDICTION_BYTES, RECORDS_PER_COMMIT = 215, 500_000
 
@@ -19,7 +19,7 @@ with connect(ClusterSettings(brokers=brokers)) as cluster:
     with Reader(cluster, cluster.partitions(topic)) as reader:
         for partition, records in reader.to_end():
             starts = np.zeros(len(records), np.int64)
-            values = Spans(b"?" * PREDICTION_BYTES, starts, starts + PREDICTION_BYTES)
+            values = BinaryArray(b"?" * PREDICTION_BYTES, starts, starts + PREDICTION_BYTES)
             transactions.send(output, partition, records.keys, values)
             if (sent := sent + len(records)) > RECORDS_PER_COMMIT:
                 transactions.commit()

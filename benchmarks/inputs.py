@@ -47,7 +47,7 @@ def join_trial(bed: Testbed, frame: pl.DataFrame) -> Trial:
         found = bed.worker(
             rows, len(frame), *PLAIN, "--id=id", "--labels-topic", labels, check_fit=False
         )
-        assert sum(progress.labels.matched for progress in bed.progress) == len(frame)
+        assert sum(progress.matched for progress in bed.progress) == len(frame)
         return found._replace(rate=2 * found.rate, cpu_ns=found.cpu_ns / 2)
 
     return trial

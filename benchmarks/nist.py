@@ -11,7 +11,7 @@ import statsmodels.api as sm
 
 from benchmarks.harness import SHARED_DATA
 from livefit import Regression
-from livefit.reports.tables import table
+from livefit.text import table
 
 PROBLEMS = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
 PROBLEMS += [f"Wampler{i}" for i in range(1, 6)]

@@ -12,8 +12,8 @@ from confluent_kafka import Producer
 from benchmarks.harness import Process, readings
 from benchmarks.testbed import PARTITIONS, Testbed, as_json, testbed
 from livefit_worker.kafka.cluster import LATEST
-from livefit_worker.kafka.committed import Committed
-from livefit_worker.kafka.topics import Names
+from livefit_worker.runtime.names import Names
+from livefit_worker.runtime.recovery import Committed
 
 ROUNDS = 3
 MODEL = "y ~ " + " + ".join(f"x{i}" for i in range(8)), "--key=@key"
@@ -25,7 +25,7 @@ def serve_all(bed: Testbed, topic: str, names: Names) -> None:
     for partition, (_, value) in enumerate(as_json(readings(PARTITIONS))):
         producer.produce(topic, value, f"probe-{partition}", partition)
     producer.flush()
-    ends = bed.cluster.places(bed.cluster.partitions(topic), LATEST)
+    ends = bed.cluster.list_offsets(bed.cluster.partitions(topic), LATEST)
     while bed.cluster.group_offsets(names.group) != ends:
         producer.poll(0.02)
 
@@ -48,14 +48,12 @@ def seconds_to_resume(bed: Testbed, topic: str, how: str) -> Iterator[float]:
     staying.wait()
 
 
-def restore_s(bed: Testbed) -> Iterator[float]:
-    process, names = bed.start_worker(
-        bed.fill(as_json(readings(2_000_000, keys=100_000))), *MODEL, "--until-end"
-    )
+def restore_s(bed: Testbed, topic: str) -> Iterator[float]:
+    process, names = bed.start_worker(topic, *MODEL, "--until-end")
     process.measure(1)
     for _ in range(ROUNDS):
         started = time.perf_counter()
-        assert len(Committed(bed.cluster, names).models.keys()) == 100_000
+        assert len(Committed(bed.cluster, names).engine.keys()) == 100_000
         yield time.perf_counter() - started
     bed.delete(names.pipeline)
 
@@ -95,10 +93,12 @@ def waiting_mb(bed: Testbed) -> Iterator[float]:
 def run() -> None:
     with testbed() as bed:
         topic = bed.fill(as_json(readings(100_000)))
+        many = bed.fill(as_json(readings(2_000_000, keys=100_000)))
         for title, unit, figures in [
             ("resuming after kill -9", "s", seconds_to_resume(bed, topic, "kill")),
+            ("the same, with 100,000 keys", "s", seconds_to_resume(bed, many, "kill")),
             ("resuming after SIGTERM", "s", seconds_to_resume(bed, topic, "terminate")),
-            ("restoring 100,000 models", "s", restore_s(bed)),
+            ("restoring 100,000 models", "s", restore_s(bed, many)),
             ("an idle worker", "% of a core", idle_percent(bed, topic)),
             ("a million waiting rows", "MB", waiting_mb(bed)),
         ]:

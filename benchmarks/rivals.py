@@ -5,8 +5,7 @@ import time
 import polars as pl
 
 from benchmarks.harness import SHARED_DATA
-from livefit import stepping
-from livefit.models import Models
+from livefit.engine import Engine
 from livefit.options import Options
 
 FORMULAS = {
@@ -25,13 +24,13 @@ def main() -> None:
             "": {"compare": "river-sgd,river-bayes"},
             ", half-life 200": {"half_life": 200},
         }.items():
-            models = Models(
+            engine = Engine(
                 Options(formula=formula, **extra).resolved(frame.columns), time.perf_counter
             )
-            stepping.step(models, frame.to_dict(), len(frame), {})
-            for learner, scores in models.overall_scores().items():
+            engine.step(frame.to_dict(), len(frame), {})
+            for learner, scores in engine.overall_scores().items():
                 errors = f"{scores.lifetime.mae:.4g} | {scores.lifetime.rmse:.4g}"
-                cost = 1e6 * models.seconds[learner] / len(frame)
+                cost = 1e6 * engine.seconds[learner] / len(frame)
                 print(f"| `{name}` | {learner}{label} | {errors} | {cost:.2g} |")
 
 

@@ -8,11 +8,11 @@ from kafka.protocol.admin import AlterClientQuotasRequest
 
 from benchmarks.harness import readings
 from benchmarks.testbed import PARTITIONS, Testbed, testbed
-from livefit_worker.encoding import rows_as_json
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.kafka.cluster import LATEST
+from livefit_worker.kafka.producer import Sender
 from livefit_worker.kafka.topics import describe_output
-from livefit_worker.kafka.transactions import Sender
-from livefit_worker.spans import Spans
+from livefit_worker.serde.encoding import rows_as_json
 
 RECORDS, STRETCHES, BACKLOG = 100_000_000, 5, 2_000_000
 SLOW_S, SLOW_BYTES_PER_S = 60, 2_000_000
@@ -26,7 +26,7 @@ def backlogged(bed: Testbed, topic: str) -> Iterator[tuple[int, int]]:
     """Keep a worker busy. Gives the records that it has committed, and its memory."""
     frame, cluster, sent = readings(50_000, keys=250), bed.cluster, 0
     frames = [frame.with_columns(key=frame["key"] + f"-{p}") for p in range(PARTITIONS)]
-    pieces = [(Spans.of_arrow(rows["key"].to_arrow()), rows_as_json(rows)) for rows in frames]
+    pieces = [(BinaryArray.of_arrow(rows["key"].to_arrow()), rows_as_json(rows)) for rows in frames]
     output, sender = describe_output(cluster, topic), Sender(cluster.producer(), 60)
     process, names = bed.start_worker(topic, "y ~ .", "--key=key", f"--client=client_id={topic}")
     try:
@@ -37,7 +37,9 @@ def backlogged(bed: Testbed, topic: str) -> Iterator[tuple[int, int]]:
                 for partition, piece in enumerate(pieces):
                     sender.send(output, partition, *piece)
                 sent += PARTITIONS * len(frame)
-            written = cluster.places(cluster.partitions(names.predictions), LATEST, stable=True)
+            written = cluster.list_offsets(
+                cluster.partitions(names.predictions), LATEST, stable=True
+            )
             cluster.admin.delete_records(done | written)  # to spare the disk
             time.sleep(0.3)
     finally:

@@ -5,23 +5,23 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import readings, timed
-from livefit_worker.decoding.messages import RecordDecoder
-from livefit_worker.decoding.registry import Registry
-from livefit_worker.encoding import rows_as_json
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.kafka.pack import pack
 from livefit_worker.kafka.unpack import unpack
 from livefit_worker.pipeline import Pipeline
+from livefit_worker.serde.encoding import rows_as_json
+from livefit_worker.serde.record_decoder import RecordDecoder
+from livefit_worker.serde.registry import Registry
 from livefit_worker.settings.model import ModelSettings
-from livefit_worker.spans import Spans
 
 RECORDS, ROUNDS = 25_000, 40
 
 
 def run() -> None:
     frame = readings(RECORDS, keys=250)  # one partition's share
-    keys, stamps = Spans.of_arrow(frame["key"].to_arrow()), np.zeros(RECORDS, np.int64)
+    keys, stamps = BinaryArray.of_arrow(frame["key"].to_arrow()), np.zeros(RECORDS, np.int64)
 
-    def packed(values: Spans) -> bytes:
+    def packed(values: BinaryArray) -> bytes:
         [batch] = pack(keys, values, stamps, 8 << 20)
         batch.sign(0, 0, 0, transactional=False)
         return bytes(batch.data)

@@ -12,11 +12,11 @@ import polars as pl
 from confluent_kafka import Producer
 
 from benchmarks.harness import LIVEFIT, Process, Result
-from livefit_worker.broker.local import local_kafka
 from livefit_worker.kafka.cluster import LATEST, Cluster, connect
-from livefit_worker.kafka.committed import Committed
-from livefit_worker.kafka.reading import Reader
-from livefit_worker.kafka.topics import Names
+from livefit_worker.kafka.reader import Reader
+from livefit_worker.local.broker import local_kafka
+from livefit_worker.runtime.names import Names
+from livefit_worker.runtime.recovery import Committed
 from livefit_worker.settings.cluster import ClusterSettings
 
 PARTITIONS = 4
@@ -34,8 +34,10 @@ class Testbed:
         self.cluster, self.brokers = cluster, cluster.brokers
         self.now_ms = time.time_ns() // 1_000_000
 
-    def topic(self, name: str = "", config: dict | None = None) -> str:
-        wanted = {"num_partitions": PARTITIONS, "configs": config or {}}
+    def topic(
+        self, name: str = "", config: dict | None = None, partitions: int = PARTITIONS
+    ) -> str:
+        wanted = {"num_partitions": partitions, "configs": config or {}}
         self.cluster.admin.create_topics(
             {(name := name or uuid.uuid4().hex): wanted}, wait_for_metadata=True
         )
@@ -44,15 +46,23 @@ class Testbed:
     def output(self, suffix: str = "") -> str:
         return self.topic(uuid.uuid4().hex + suffix, {"message.timestamp.type": "LogAppendTime"})
 
-    def fill(self, messages: Iterable[tuple], config: dict | None = None) -> str:
+    def fill(self, messages: Iterable[tuple], config: dict | None = None, topic: str = "") -> str:
         """From (key, value), or (key, value, timestamp)."""
-        topic, defaults = self.topic(), {"linger.ms": 100, "queue.buffering.max.messages": 0}
+        topic, defaults = (
+            topic or self.topic(),
+            {"linger.ms": 100, "queue.buffering.max.messages": 0},
+        )
         producer = Producer({"bootstrap.servers": self.brokers} | defaults | (config or {}))
+        if is_atomic := "transactional.id" in (config or {}):
+            producer.init_transactions(30)
+            producer.begin_transaction()
         for count, (key, value, *stamp) in enumerate(messages):
             producer.produce(topic, value, key, timestamp=stamp[0] if stamp else 0)
             if count % 200_000 == 0:
                 producer.flush()
         assert producer.flush(120) == 0
+        if is_atomic:
+            producer.commit_transaction(30)
         return topic
 
     def written(self, topic: str) -> int:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import pytest
 
 from benchmarks.harness import SHARED_DATA
-from livefit_worker.broker.jars import MissingToolError
-from livefit_worker.broker.local import QUICK_SETTINGS, local_kafka
 from livefit_worker.cli.main import main
 from livefit_worker.kafka.cluster import connect
+from livefit_worker.local.broker import QUICK_SETTINGS, local_kafka
+from livefit_worker.local.jars import MissingToolError
 from livefit_worker.settings.cluster import ClusterSettings
 from tests.support.registry import MockRegistry
 from tests.support.streams import Stream

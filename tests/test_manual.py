@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from livefit_worker.cli.arguments import read_settings
 from livefit_worker.cli.main import COMMANDS
-from livefit_worker.cli.options import read_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -31,7 +31,7 @@ def test_an_installed_wheel_runs_the_demo_a_pipeline_and_its_dashboard(tmp_path,
         return subprocess.check_output([sys.executable, *command], text=True, **elsewhere)
 
     pom = output(
-        "-c", "from livefit_worker.broker import jars; print(jars._POM.resolve(strict=True))"
+        "-c", "from livefit_worker.local import jars; print(jars._POM.resolve(strict=True))"
     )
     assert pom.startswith(str(site))
     assert "1,257 learnt" in output(site / "bin/livefit", "demo", "--no-dashboard")

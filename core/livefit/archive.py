@@ -1,19 +1,20 @@
-"""Models as one string of bytes: a line of JSON, then their parts (`livefit.learning.saving`)."""
+"""Models as one string of bytes: a line of JSON, then their parts (`livefit.state.codec`)."""
 
 import itertools
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
+from livefit.design.time_units import all_unix
+from livefit.engine import Engine
 from livefit.envelope import DamagedError, seal, unseal
 from livefit.errors import LivefitError
-from livefit.learning import saving
-from livefit.learning.expiry import Clock
-from livefit.learning.merging import collapse
-from livefit.learning.store import Key
-from livefit.models import Models
+from livefit.eventtime import Watermark
+from livefit.learn.combine import collapse
 from livefit.options import Options
+from livefit.parts import Key, Parts
+from livefit.state import codec
 
 _SHAPING = {"formula", "weight", "half_life", "window", "ridge"}
 """The options that saved sums and factors depend on."""
@@ -21,16 +22,18 @@ _SHAPING = {"formula", "weight", "half_life", "window", "ridge"}
 
 class _Header(BaseModel):
     options: Options
-    clock: Clock
+    watermark: Watermark = Field(validation_alias=AliasChoices("watermark", "clock"))
     parts: list[tuple[Key, int, int]]  # with their sizes
     time_units: dict[str, str] | None = None
 
 
 class Archive(NamedTuple):
+    """Saved models, as they were read."""
+
     options: Options
-    clock: Clock
-    parts: saving.Parts
-    time_units: dict[str, str] | None
+    watermark: Watermark
+    parts: Parts
+    time_units: dict[str, str]
 
     def check_fits(self, options: Options, keyed: bool) -> None:
         shaping = _SHAPING | ({"expire_keys"} if self.options.expire_keys else set())
@@ -39,28 +42,29 @@ class Archive(NamedTuple):
         if any((key is not None) != keyed for key, _ in self.parts):
             raise LivefitError(f"the saved models were fitted with{'out' * keyed} --key")
 
-    def load_into(self, models: Models, partition: int = 0) -> None:
-        models.time_units.adopt(self.time_units)
-        models.load(self.parts, partition)
-        models.router.clocks[partition] = self.clock
+    def load_into(self, engine: Engine, partition: int = 0) -> None:
+        engine.time_units.adopt(self.time_units)
+        engine.partition(partition).load(self.parts)
+        engine.partition(partition).watermark = self.watermark
 
 
-def to_bytes(models: Models) -> bytes:
+def to_bytes(engine: Engine) -> bytes:
     """This makes one shard of each model that has several."""
-    store = models.store
+    store, parts = engine.store, Parts()
     slots = np.fromiter(store.leaders.values(), np.int64)
-    for slot in slots[store.shards.desks["next"][slots] != slots].tolist():
-        if models.options.window or models.options.rivals:
+    for slot in store.shared(slots).tolist():
+        if engine.options.window or engine.options.added_learners:
             raise LivefitError(
                 "a model that spans partitions cannot be saved with a window or river"
             )
-        collapse(store, slot)
-    parts = saving.parts_of(store, slots)
+        collapse(engine.exact, slot)
+    for group in store.in_groups(slots):
+        parts |= codec.encode(store, group)
     header = _Header(
-        options=Options.of(**models.options.model_dump(include=set(Options.model_fields))),
-        clock=models.router.clocks[0],
+        options=Options.of(**engine.options.model_dump(include=set(Options.model_fields))),
+        watermark=engine.partition(0).watermark,
         parts=[(key, part, len(data)) for (key, part), data in parts.items()],
-        time_units=models.time_units.settled,
+        time_units=engine.time_units.settled,
     )
     return seal(b"".join([header.model_dump_json().encode(), b"\n", *parts.values()]))
 
@@ -72,6 +76,7 @@ def from_bytes(data: bytes) -> Archive:
     except ValidationError:
         raise DamagedError("the saved data does not hold models") from None
     ends = itertools.accumulate(size for *_, size in header.parts)
-    places = zip(header.parts, ends, strict=True)
-    parts = {(key, part): body[end - size : end] for (key, part, size), end in places}
-    return Archive(header.options, header.clock, parts, header.time_units)
+    found = zip(header.parts, ends, strict=True)
+    parts = {(key, part): body[end - size : end] for (key, part, size), end in found}
+    units = all_unix(header.options.time_fields) if header.time_units is None else header.time_units
+    return Archive(header.options, header.watermark, parts, units)

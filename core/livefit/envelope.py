@@ -5,14 +5,14 @@ import zlib
 
 from livefit.errors import LivefitError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MARK = b"LF"
 _HEADER = struct.Struct("<2sHI")
 
 
 class DamagedError(LivefitError):
-    pass
+    """Stored data is not as livefit wrote it."""
 
 
 def seal(payload: bytes) -> bytes:

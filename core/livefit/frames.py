@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from livefit.design.values import label, level
 from livefit.errors import LivefitError
-from livefit.terms.formula import MAX_COLUMNS
-from livefit.terms.values import label, level
+from livefit.formula.terms import MAX_COLUMNS
 
 Frame = Any
 """A polars or pandas DataFrame, or a mapping from field names to columns."""

@@ -1,12 +1,15 @@
 """The options of a model, declared once for the library, `replay` and `run`."""
 
+import contextlib
 import math
 import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
     ValidationError,
@@ -14,21 +17,29 @@ from pydantic import (
     model_validator,
 )
 
+from livefit.duration import Duration, DurationOption, require_time
 from livefit.errors import LivefitError, no_such_field
-from livefit.span import Span, SpanOption, require_time
-from livefit.terms.formula import Formula
-from livefit.terms.parser import parse
+from livefit.formula.parser import parse
+from livefit.formula.terms import Formula
 
 MAX_WINDOW_ROWS = 10_000_000
 EVERY_FIELD = "*"
+EXACT = "exact"
+LEARNERS = {
+    "river-sgd": "livefit.learn.river_models:sgd_learner",
+    "river-bayes": "livefit.learn.river_models:bayes_learner",
+}
+"""What makes each learner that can run beside the exact one. Their order is stored: add below."""
 
 TimeUnit = Literal["unix", "s", "ms", "us", "ns", "days", "spreadsheet", "year", "yyyymmdd"]
 TimeUnitRules = Annotated[dict[str, TimeUnit], BeforeValidator(lambda given: one_each(given))]
-RiverName = Literal["river-sgd", "river-bayes"]
+LearnerName = Annotated[str, AfterValidator(lambda name: _a_learner(name))]
 RiverSetting = Literal["lr", "intercept_lr", "l2", "alpha", "beta", "smoothing"]
 
 
 class Options(BaseModel):
+    """What is fitted, how it forgets, and within what limits."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -46,9 +57,9 @@ class Options(BaseModel):
     four, by size), spreadsheet, year or yyyymmdd; as day=spreadsheet for one field"""
     weight: str | None = None
     """the field that holds each row's weight, as in weighted least squares"""
-    half_life: SpanOption | None = None
+    half_life: DurationOption | None = None
     """halve a row's weight after this many rows (500) or this long (2h)"""
-    window: SpanOption | None = None
+    window: DurationOption | None = None
     """fit only this many of the latest rows (500), or this long a time (2h)"""
     ridge: float = Field(0, ge=0, le=1e100)
     """penalise the squared coefficients, but for the intercept, by this much"""
@@ -64,12 +75,15 @@ class Options(BaseModel):
     """reject rows that would give a category more levels than this"""
     max_keys: int = Field(1_000_000, ge=1)
     """reject rows that would make more models than this"""
-    expire_keys: SpanOption | None = None
+    max_memory: ByteSize | None = None
+    """the most that a process's models may take, such as 2GB (default: most of the container's or
+    the machine's memory)"""
+    expire_keys: DurationOption | None = None
     """drop the model of a key that has had no row for this long (7d)"""
 
-    compare: list[RiverName] = []
+    compare: list[LearnerName] = []
     """run river beside the exact fit: river-sgd, river-bayes, or both with a comma"""
-    learner: Literal["exact", RiverName] = "exact"
+    learner: LearnerName = EXACT
     """whose predictions and coefficients are published: exact, river-sgd or river-bayes"""
     river: dict[RiverSetting, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
     """set river's lr, intercept_lr, l2, alpha, beta or smoothing, as lr=0.005; may be repeated"""
@@ -88,12 +102,21 @@ class Options(BaseModel):
 
     @field_validator("window")
     @classmethod
-    def _whole_rows(cls, window: Span | None) -> Span | None:
+    def _whole_rows(cls, window: Duration | None) -> Duration | None:
         if window and not window.is_time and (window.size % 1 or window.size > MAX_WINDOW_ROWS):
             raise ValueError(f"should be a whole number of rows, up to {MAX_WINDOW_ROWS:,}")
         return window
 
     _a_time = field_validator("expire_keys")(require_time)
+
+    @field_validator("max_memory", mode="wrap")
+    @classmethod
+    def _a_size(cls, given: Any, validate: Any) -> Any:
+        with contextlib.suppress(ValidationError):
+            size = validate(re.sub("i$", "iB", given) if isinstance(given, str) else given)
+            if size is None or size >= 10**6:
+                return size
+        raise ValueError("should be a size of at least 1MB, such as 500MB or 2GiB")
 
     @field_validator("valid", mode="before")
     @classmethod
@@ -163,14 +186,14 @@ class Options(BaseModel):
         return {*parse(self.formula).time_fields, *filter(None, [self.time])}
 
     @property
-    def rivals(self) -> list[str]:
-        """The river models that run."""
-        return [name for name in dict.fromkeys([self.learner, *self.compare]) if name != "exact"]
+    def added_learners(self) -> list[str]:
+        """The learners that run beside the exact one."""
+        return [name for name in dict.fromkeys([self.learner, *self.compare]) if name != EXACT]
 
     @property
     def others(self) -> list[str]:
         """The learners that run but do not publish."""
-        return ["exact" if name == self.learner else name for name in self.rivals]
+        return [EXACT if name == self.learner else name for name in self.added_learners]
 
     @property
     def reserved_fields(self) -> list[str | None]:
@@ -189,7 +212,7 @@ class Options(BaseModel):
         for name, span in (("a half-life", self.half_life), ("a window", self.window)):
             if span and not span.is_time:
                 return f"{name} counted in rows"
-        if self.learner != "exact":
+        if self.learner != EXACT:
             return f"the learner {self.learner}"
         return "lag()" if parse(self.formula).lags else None
 
@@ -244,6 +267,12 @@ def one_each(given: Any) -> dict[str, str]:
         if rules.setdefault(name, text) != text:
             raise ValueError(f"should have one rule for {name}")
     return rules
+
+
+def _a_learner(name: str) -> str:
+    if name != EXACT and name not in LEARNERS:
+        raise ValueError(f"should be one of {', '.join([EXACT, *LEARNERS])}")
+    return name
 
 
 def _bound(given: Any, default: float) -> float:

@@ -4,27 +4,26 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
 from livefit import archive
+from livefit.design import times
+from livefit.design.advice import with_category_advice
+from livefit.design.direction import MOST_ROWS, is_newest_first
+from livefit.design.values import Rejects, flattened
+from livefit.engine import Engine
 from livefit.errors import LivefitError, no_such_field
+from livefit.formula.expressions import Field
+from livefit.formula.parser import parse
+from livefit.formula.terms import Term
 from livefit.frames import Frame, categories_of, columns_of
 from livefit.jit import Floats
-from livefit.learning.merging import collapse
-from livefit.learning.routing import CHUNK_ROWS
-from livefit.models import Models
+from livefit.learn.combine import collapse
 from livefit.options import Options
-from livefit.reports.documents import Fit
-from livefit.reports.predictions import SHOWN, SIZE, Prediction, as_columns, as_prediction
+from livefit.report.documents import Fit
+from livefit.results import SHOWN, SIZE, Prediction, as_columns, as_prediction
 from livefit.single import SingleRows
-from livefit.terms import times
-from livefit.terms.advice import with_category_advice
-from livefit.terms.direction import MOST_ROWS, is_newest_first
-from livefit.terms.expressions import Field
-from livefit.terms.formula import Term
-from livefit.terms.parser import parse
-from livefit.terms.values import Faults, flattened
+from livefit.state.routing import CHUNK_ROWS
 
 Row = Mapping[str, Any]
 
@@ -53,12 +52,12 @@ class Regression:
     @property
     def formula(self) -> str:
         """The formula, with `.` spelt out once data has arrived."""
-        return self._models.options.formula
+        return self._engine.options.formula
 
     @property
     def sums(self) -> dict[str, float]:
         """The running sums by name: `n`, `sum(x)`, `sum(x*y)` and so on."""
-        return self._models.fits([None], with_sums=True)[0].sums or {}
+        return self._engine.fits([None], with_sums=True)[0].sums or {}
 
     def learn_one(self, row: Row) -> None:
         if not (self._single and type(row) is dict and self._single.step(row, True)):
@@ -81,30 +80,32 @@ class Regression:
 
     def fit(self) -> Fit:
         """Refit now. Print the result for a summary table."""
-        return self._models.fits([None])[0]
+        return self._engine.fits([None])[0]
 
     def _add_fields(self, fields: Iterable[str]) -> None:
         """Add to a formula of plain fields. They count as 0 in the rows learnt so far."""
-        old, formula = self._models, self._models.design.formula
+        old, formula = self._engine, self._engine.design.formula
         terms = (*formula.terms, *(Term((Field(field),)) for field in fields))
         self._start(old.options.model_copy(update={"formula": str(replace(formula, parts=terms))}))
-        self._models.store.inherit(old.store)
+        self._engine.store.adopt(self._engine.design.layout, old.store)
 
     def __add__(self, other: "Regression") -> Self:
         """The model of both models' rows."""
-        options = self._models.options
-        if differences := options.differences(other._models.options, set(Options.model_fields)):
+        options = self._engine.options
+        if differences := options.differences(
+            other._engine.options, Options.model_fields.keys() - {"max_memory"}
+        ):
             raise LivefitError(f"cannot add to a model with {differences}")
         obstacle = "a window" if options.window else options.order_dependence
-        if obstacle := obstacle or ", ".join(options.rivals):
+        if obstacle := obstacle or ", ".join(options.added_learners):
             raise LivefitError(f"cannot add models with {obstacle}")
         merged = self.from_bytes(self.to_bytes())
-        archive.from_bytes(other.to_bytes()).load_into(merged._models, partition=1)
-        collapse(merged._models.store, merged._slot[0])
+        archive.from_bytes(other.to_bytes()).load_into(merged._engine, partition=1)
+        collapse(merged._engine.exact, merged._slot)
         return merged
 
     def to_bytes(self) -> bytes:
-        return archive.to_bytes(self._models)
+        return archive.to_bytes(self._engine)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -114,19 +115,19 @@ class Regression:
         return model
 
     def __repr__(self) -> str:
-        options = self._models.options.model_dump(exclude={"formula"}, exclude_defaults=True)
+        options = self._engine.options.model_dump(exclude={"formula"}, exclude_defaults=True)
         return f"Regression({self.formula!r}{''.join(f', {k}={v!r}' for k, v in options.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_bytes, (self.to_bytes(),)
 
     def _as_frame(self, results: Floats) -> pl.DataFrame:
-        return pl.DataFrame(as_columns(results, self._models.options.others))
+        return pl.DataFrame(as_columns(results, self._engine.options.others))
 
     def _start(self, options: Options) -> None:
-        self._models = Models(options)
-        self._slot = np.array([self._models.store.slot_for(None, 0)])
-        formula = self._models.design.formula
+        self._engine = Engine(options)
+        self._slot = self._engine.store.slot_for(None, 0)
+        formula = self._engine.design.formula
         self._has_dot, self._fields = formula.has_dot, options.input_fields
         self._features = set(formula.features)
         self._needed = set(self._fields)
@@ -136,7 +137,7 @@ class Regression:
         saved = archive.from_bytes(data)
         saved.check_fits(saved.options, keyed=False)
         self._start(saved.options)
-        saved.load_into(self._models)
+        saved.load_into(self._engine)
 
     def _require(self, available: Collection[str], learn: bool) -> None:
         """Predicting needs only the features."""
@@ -145,8 +146,8 @@ class Regression:
                 raise LivefitError(no_such_field(field, available))
 
     def _one(self, row: Row, learn: bool) -> memoryview:
-        if self._single is None and self._models.takes_plain_rows:
-            self._single = SingleRows(self._models, self._slot[0])
+        if self._single is None and SingleRows.suits(self._engine):
+            self._single = SingleRows(self._engine, self._slot)
         if self._single and self._single.step(dict(row), learn):
             return self._single.result
         row = flattened(row)
@@ -161,11 +162,11 @@ class Regression:
 
     @property
     def _has_learnt(self) -> bool:
-        return bool(self._models.store.shards.books[self._slot[0]]["own"]["learnt"])
+        return bool(self._engine.store.arrays.statistics[self._slot]["own"]["learnt"])
 
     def _spelt_out(self, columns: dict[str, Any]) -> Options:
         """The options with `.` resolved, and with C() around the columns of a categorical type."""
-        options = self._models.options
+        options = self._engine.options
         options = options.resolved(list(columns)) if self._has_dot else options
         if categories := categories_of(columns):
             return options.with_formula(parse(options.formula).with_categories(categories))
@@ -173,7 +174,7 @@ class Regression:
 
     def _refuse_newest_first(self, columns: dict[str, Any]) -> None:
         """A frame cannot be turned round, since the result would depend on how it was cut up."""
-        options = self._models.options
+        options = self._engine.options
         if (time := options.time) and options.order_dependence:
             moments = times.seconds(time, columns[time][:MOST_ROWS], {})
             if is_newest_first(moments, None):
@@ -198,30 +199,27 @@ class Regression:
             raise LivefitError("the columns differ in length")
         if is_first and learn:
             self._refuse_newest_first(columns)
-        models, faults = self._models, Faults()
+        engine, rejects = self._engine, Rejects()
         # A bad row in a later chunk undoes the earlier ones. Chunks are at least as large as the
         # window, so that the copy this needs never costs more than the rows do.
-        size = max(CHUNK_ROWS, len(models.store.shards.windows))
+        size = max(CHUNK_ROWS, engine.store.window_rows)
         before = self.to_bytes() if learn and count > size else None
-        undo, results = models.checkpoint(self._slot[0]), models.new_results(count)
+        undo, results = engine.savepoint(self._slot), engine.new_results(count)
         for start in range(0, count, size):
             end = min(start + size, count)
             chunk = {field: columns[field][start:end] for field in self._needed & columns.keys()}
-            values, texts = models.design.inputs.read(chunk, end - start, faults, learn)
-            slots = np.repeat(self._slot, end - start)
-            z, found = models.expand(values, texts, slots, {}, learn)
-            if faults := {start + row: reason for row, reason in (found | faults).items()}:
+            step = engine.step(chunk, end - start, learn=learn, is_atomic=True)
+            if rejects := {start + row: reason for row, reason in step.rejects.items()}:
                 break
-            made = models.predict_learn(z, slots, learn)
             for row in (*SHOWN, *range(SIZE, len(results))):  # the others take no memory
-                results[row, start:end] = made[row]
-        if faults or not learn:
+                results[row, start:end] = step.results[row]
+        if rejects or not learn:
             undo()
-        if faults:
+        if rejects:
             if before:
                 self._restore(before)
-            reason = faults[min(faults)]
-            if not self._has_learnt and 2 * len(faults) > min(count, size):
-                reason = with_category_advice(reason, models.design.formula)
-            raise LivefitError(f"row {min(faults)}: " * (count > 1) + reason)
+            reason = rejects[min(rejects)]
+            if not self._has_learnt and 2 * len(rejects) > min(count, size):
+                reason = with_category_advice(reason, engine.design.formula)
+            raise LivefitError(f"row {min(rejects)}: " * (count > 1) + reason)
         return results

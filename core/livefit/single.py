@@ -8,36 +8,44 @@ from typing import Any
 
 import numpy as np
 
-from livefit.bundle import Bundle, unpack
+from livefit.design import program
+from livefit.engine import Engine
 from livefit.jit import Bytes, brief_kernel
-from livefit.learning import loop, scores
-from livefit.models import Models
-from livefit.terms import program
+from livefit.jit.bundle import Bundle, unpack
+from livefit.learn import loop, scoring
+from livefit.state.windows import make_room
 
 
 @brief_kernel
 def _step(memory: Bytes, kind: Any, learn: bool) -> bool:
-    steps, stack, values, z, faults, shards, rules, work, slots, results = unpack(memory, kind)
-    if program.evaluate(steps, stack, values, z, faults):
+    steps, stack, values, z, rejects, arrays, rules, work, slots, results = unpack(memory, kind)
+    if program.evaluate(steps, stack, values, z, rejects):
         return False
-    loop.predict_learn(shards, rules, work, slots, z, learn, results)
+    loop.predict_learn(arrays, rules, work, slots, z, learn, results)
     if learn:
-        scores.judge(shards.books, slots, z, results, results)
+        scoring.score(arrays.statistics, slots, z, results, results)
     return True
 
 
 class SingleRows:
-    """For a model whose inputs are plain, and that runs no river."""
+    """Takes a model's rows straight to the engine's kernels, where all its inputs are plain."""
 
-    def __init__(self, models: Models, slot: int) -> None:
-        self._models, self._slots = models, np.array([slot])
-        fields, features = models.options.input_fields, models.design.formula.features
+    @staticmethod
+    def suits(engine: Engine) -> bool:
+        design = engine.design
+        return design.inputs.are_plain and not (
+            engine.options.added_learners or design.formula.has_dot
+        )
+
+    def __init__(self, engine: Engine, slot: int) -> None:
+        self._engine, self._slots = engine, np.array([slot])
+        fields, features = engine.options.input_fields, engine.design.formula.features
         self._values = np.array([[math.nan]] * len(fields) + [[1.0], [0.0]])
         self._memory = self._values.data
         self._pack = struct.Struct(f"{len(fields)}d").pack_into
         self._all, self._features = _getter(fields), _getter(features)
         self._no_target = (math.nan,) * (len(fields) - len(features))
-        self._results = models.new_results(1)
+        self._results = engine.new_results(1)
         self.result = self._results.data
         self._bind()
 
@@ -48,19 +56,22 @@ class SingleRows:
             self._pack(self._memory, 0, *cells)
         except (KeyError, struct.error):
             return False
-        if (learn and self._needs_room) or self._shards is not self._store.shards:
+        if learn and self._needs_room and not make_room(self._store, self._slots):
+            return False
+        if self._arrays is not self._store.arrays:
             self._bind()
         return self._step(learn)
 
     def _bind(self) -> None:
-        self._store = store = self._models.store
-        if window := store.options.window:
-            store.make_room(self._slots)
-        self._needs_room = window and store.shards.desks["capacity"][self._slots[0]] <= window.size
-        self._shards = store.shards
-        steps, z = program.compile_terms(store.layout), store.blank(0, store.layout, 1).windows
+        self._store = store = self._engine.store
+        window = store.options.window
+        self._needs_room = (
+            window and store.arrays.metadata["capacity"][self._slots[0]] <= window.size
+        )
+        self._arrays = store.arrays
+        steps, z = program.compile_terms(store.layout), store.format.blank(0, 1).windows
         terms = steps, program.new_stack(steps), self._values, z, np.zeros(1, np.int64)
-        model = store.shards, store.rules, store.work, self._slots, self._results
+        model = store.arrays, *self._engine.exact.settings(), self._slots, self._results
         self._step = Bundle(*terms, *model).bind(_step)
 
 

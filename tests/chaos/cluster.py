@@ -6,8 +6,8 @@ import threading
 
 from kafka.errors import KafkaError
 
-from livefit_worker.broker.local import HOST, free_ports, local_kafka
 from livefit_worker.kafka.cluster import connect
+from livefit_worker.local.broker import HOST, free_ports, local_kafka
 from livefit_worker.settings.cluster import ClusterSettings
 
 QUICK_FAILOVER = {

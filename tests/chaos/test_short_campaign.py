@@ -3,7 +3,7 @@ import random
 import pytest
 from confluent_kafka.admin import NewTopic
 
-from livefit_worker.broker.jars import MissingToolError
+from livefit_worker.local.jars import MissingToolError
 from tests.chaos import faults
 from tests.chaos.checker import ViolationError
 from tests.chaos.cluster import faulty_cluster

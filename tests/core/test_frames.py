@@ -9,10 +9,11 @@ import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
 
-from livefit import LivefitError, Regression, stepping
-from livefit.models import Models
+from livefit import LivefitError, Regression
+from livefit.design import inputs
+from livefit.engine import Engine
 from livefit.options import Options
-from livefit.terms import inputs
+from livefit.step import UNLEARNT
 
 
 def fitted(formula, frame, **options):
@@ -135,12 +136,12 @@ def test_a_newest_first_frame_is_refused_where_order_matters():
 
 
 def test_every_row_that_is_not_learnt_is_counted_once():
-    models = Models(Options(formula="y ~ x", time="t", weight="w", window="100s"))
+    engine = Engine(Options(formula="y ~ x", time="t", weight="w", window="100s"))
     columns = {
         "t": [200, 201, 202, 203, 204, 5, 9e5, 205],
         "w": [1, 1, 1, 1, 0, 1, 1, 1],
         "x": [1, 2, None, 4, 5, 6, 7, 8],
         "y": [1, 2, None, None, 5, 6, 7, 8],
     }
-    step = stepping.step(models, columns, 8, {})
-    assert (step.learnt, step.unlearnt) == (3, dict.fromkeys(stepping.UNLEARNT, 1))
+    step = engine.step(columns, 8, {})
+    assert (step.learnt, step.unlearnt) == (3, dict.fromkeys(UNLEARNT, 1))

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from livefit import Regression, stepping
-from livefit.models import Models
+from livefit import Regression
+from livefit.engine import Engine
 from livefit.options import Options
-from livefit.reports.predictions import Prediction
+from livefit.results import Prediction
 
 FORMULAS = ["y ~ a + b + c", "y ~ a + I(a**2) + c - 1", "y ~ 1"]
 pytestmark = [
@@ -73,21 +73,19 @@ def test_one_at_a_time_changes_no_bit_so_no_row_sees_its_own_target(formula, see
 def test_keyed_models_on_many_partitions_equal_separate_models(formula, seed):
     random = np.random.default_rng(seed)
     frame = random_frame(random).with_columns(key=random.choice(list("pqrst"), 300))
-    models, results = Models(Options(formula=formula)), []
+    engine, results = Engine(Options(formula=formula)), []
     for piece in random_pieces(random, frame):
         keys, partition = piece["key"].to_list(), int(random.integers(3))
         results.append(
-            stepping.step(
-                models, piece, len(piece), {}, keys and pl.Series(keys), partition
-            ).results
+            engine.step(piece, len(piece), {}, keys and pl.Series(keys), partition).results
         )
     predictions = np.hstack(results)[0]
 
-    for fit in models.fits(models.keys()):
+    for fit in engine.fits(engine.keys()):
         alone = Regression(formula)
         expected = alone.predict_learn_many(frame.filter(key=fit.key))["prediction"]
         np.testing.assert_allclose(
             predictions[frame["key"] == fit.key], expected, rtol=1e-9, atol=1e-9
         )
         assert figures(fit) == pytest.approx(figures(alone.fit()), rel=1e-14)
-    assert sorted(models.keys()) == list("pqrst")
+    assert sorted(engine.keys()) == list("pqrst")

@@ -13,9 +13,9 @@ import httpx
 import pytest
 import yaml
 
-from livefit_worker.broker.local import free_ports
+from livefit_worker.cli.arguments import read_settings
 from livefit_worker.cli.main import COMMANDS
-from livefit_worker.cli.options import read_settings
+from livefit_worker.local.broker import free_ports
 from tests.conftest import unavailable
 from tests.support.streams import wait_until
 

@@ -3,6 +3,7 @@
 Each folder has what its version stored after the first 200 rows of `rows.csv`: `models`, from
 `replay --save`, and `state.json`, the state topic's keys and base64 values. From version 2
 there are also `recording.parquet`, and `join.json`, the state of a join part of the way through D.
+`killed*.json` are of a pipeline without a window that was killed with its shards at row 170.
 """
 
 import base64
@@ -34,10 +35,10 @@ def since(first):
     return pytest.mark.parametrize("version", list(map(str, range(first, FORMAT_VERSION + 1))))
 
 
-def assert_fits(documents, rows=None):
+def assert_fits(documents, rows=None, options=OPTIONS):
     assert sorted(document["key"] for document in documents) == ["a", "b"]
     for document in documents:
-        model = Regression(FORMULA, **OPTIONS)
+        model = Regression(FORMULA, **options)
         model.learn_many(pl.read_csv(FOLDER / "rows.csv")[:rows].filter(k=document["key"]))
         fit = model.fit()
         assert {t["name"]: t["estimate"] for t in document["terms"]} == approx(fit.coefficients)
@@ -86,6 +87,32 @@ def test_a_state_topic(stream, show, version):
     assert_fits(show())
 
 
+@pytest.mark.parametrize(
+    "sample", sorted(FOLDER.glob("*/killed*.json")), ids=lambda path: path.parent.name + path.stem
+)
+def test_a_killed_pipeline_whose_shards_are_behind_its_offsets(stream, show, cluster, sample):
+    rows, options = pl.read_csv(FOLDER / "rows.csv"), OPTIONS | {"window": None}
+    stream.send(rows[:200].to_dicts())
+
+    def change(key, value):
+        if key != "progress/0":
+            return moved_to(stream)(key, value)
+        progress = json.loads(unseal(value)) | {"topic_id": cluster.topic_id(stream.topic)}
+        assert (progress["saved_offset"], progress["offset"]) == (170, 200)
+        return value[:4] + seal(json.dumps(progress).encode())[4:]
+
+    put_state(stream, sample, change)
+    assert_fits(show(), 200, options)
+    stream.send(rows[200:].to_dicts())
+    stream.run(FORMULA, key="k", **options)
+    assert_fits(show(), None, options)
+    published = pl.DataFrame(stream.read(".predictions"), infer_schema_length=None)
+    for [key], of_key in rows.with_row_index().group_by("k"):
+        expected = Regression(FORMULA, **options).predict_learn_many(of_key)
+        expected = expected.filter(of_key["index"] >= 200)
+        assert published.filter(key=key).select(expected.columns).rows() == expected.rows()
+
+
 @since(2)
 def test_a_recording(livefit, version):
     assert_fits(
@@ -94,7 +121,7 @@ def test_a_recording(livefit, version):
 
 
 @since(2)
-def test_a_join(stream, show, version):
+def test_a_join(stream, show, livefit, version):
     put_state(stream, FOLDER / version / "join.json", moved_to(stream))
     stream.create(suffix=".labels")
     stream.send([{"id": 4, "x": 5}], producer := stream.producer())
@@ -103,4 +130,5 @@ def test_a_join(stream, show, version):
     producer.flush()
     stream.run(id="id", labels_topic=stream.topic + ".labels", accept_gap=True)
     assert_fit_of_d(show())
+    assert "5 labels matched" in livefit("show", *stream.flags).out
     assert ["duplicate" in reject["reason"] for reject in stream.read(".rejects")] == [True]

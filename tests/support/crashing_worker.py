@@ -10,8 +10,9 @@ import sys
 from pathlib import Path
 
 from livefit_worker.cli.main import main
-from livefit_worker.kafka import internals, ledger, restoring, transactions
+from livefit_worker.kafka import internals, producer
 from livefit_worker.kafka.internals import consuming
+from livefit_worker.runtime import restorer, task
 
 COMMIT_STEPS = [
     "before flush",
@@ -19,7 +20,7 @@ COMMIT_STEPS = [
     "before commit_transaction",
     "after commit_transaction",
 ]
-HANDLING, RESTORING = "before handle", "after read"
+HANDLING, RESTORING = "before process", "after read"
 
 
 class Fate:
@@ -39,7 +40,7 @@ class Fate:
         setattr(owner, name, watched)
 
     def _reach(self, step):
-        self._has_records |= step == "after handle"
+        self._has_records |= step == "after process"
         fate = self._given or (self._file.read_text() if self._file.is_file() else "")
         how, _, when = fate.partition(" ")
         if step == when and (self._has_records or step not in COMMIT_STEPS):
@@ -50,9 +51,9 @@ class Fate:
 
 
 def remove_fencing():
-    commit = transactions.Transactions.commit
-    transactions.Transactions.commit = lambda self, offsets, generation: commit(
-        self, offsets, generation and generation.group_id
+    send = producer.Transactions.send_offsets
+    producer.Transactions.send_offsets = lambda self, offsets, generation: send(
+        self, offsets, generation.group_id
     )
 
 
@@ -73,9 +74,9 @@ SABOTAGES = {"no-fencing": remove_fencing, "read-aborted": read_aborted_records}
 if __name__ == "__main__":
     SABOTAGES.get(os.environ.get("SABOTAGE"), lambda: None)()
     fate = Fate()
-    fate.watch(ledger.Ledger, "handle")
-    fate.watch(restoring.Restorer, "read")
-    fate.watch(transactions.Transactions, "flush")
+    fate.watch(task.Task, "process")
+    fate.watch(restorer.Restorer, "read")
+    fate.watch(producer.Transactions, "flush")
     fate.watch(internals, "send_offsets")
     fate.watch(internals, "commit_transaction")
     sys.exit(main())

@@ -10,14 +10,14 @@ from crc32c import crc32c
 
 from livefit import LivefitError, Regression
 from livefit.envelope import seal, unseal
-from livefit.terms.parser import parse
-from livefit_worker.decoding.decoder import Decoder
-from livefit_worker.fields import Fields
-from livefit_worker.files import json_values, rows
+from livefit.formula.parser import parse
+from livefit_worker.columns.binary import BinaryArray
+from livefit_worker.files import csv_scan, json_values
 from livefit_worker.kafka import wire
 from livefit_worker.kafka.pack import pack
 from livefit_worker.kafka.unpack import unpack
-from livefit_worker.spans import Spans
+from livefit_worker.serde.decoder import Decoder
+from livefit_worker.settings.fields import Fields
 
 MESSAGE = b'{"x":1.5e3,"n":{"x":"-2","e":[1,{}]},"k":"a\\u00e9","y":null}'
 FORMULA = b"log(y) ~ (a + `b c`):C(hour(t)) + I(-a ** 2 / np.pi) + lag(y, 2) - 1"
@@ -41,7 +41,7 @@ def mangled(data, chance):
 
 
 def record_batches():
-    spans = Spans.of([b"key", None, b"", MESSAGE])
+    spans = BinaryArray.of([b"key", None, b"", MESSAGE])
     [batch] = pack(spans, spans, np.arange(4), 1000)
 
     def read(data):
@@ -58,9 +58,9 @@ def messages_and_files():
     decoder = Decoder(Fields(["x", "n.x", "k", "y"], texts=["k"]))
 
     def read(data):
-        decoder.decode(Spans.of([bytes(data)]))
+        decoder.decode(BinaryArray.of([bytes(data)]))
         decoder.decode(json_values._split_values(bytes(data))[0])
-        rows.find_rows(bytes(data).replace(b":", b",") + b"\n", ",", 4, {1: ".", 3: ""})
+        csv_scan.find_rows(bytes(data).replace(b":", b",") + b"\n", ",", 4, {1: ".", 3: ""})
 
     return MESSAGE, read
 

@@ -10,7 +10,7 @@ import uuid
 import confluent_kafka as ck
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from livefit_worker.kafka import worker
+from livefit_worker.runtime import worker
 from livefit_worker.settings.commands import RunSettings
 
 FAILOVER_S = 2

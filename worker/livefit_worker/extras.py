@@ -7,7 +7,7 @@ from livefit.errors import LivefitError
 
 
 class MissingExtraError(LivefitError):
-    pass
+    """An optional dependency is needed, and is not installed."""
 
 
 @contextlib.contextmanager

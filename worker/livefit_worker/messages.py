@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from livefit.reports.tables import printable
-from livefit_worker.batch import Batch
+from livefit.text import printable
+from livefit_worker.columns.batch import Batch
 
 WAITING_BYTES = 10_000
 """So much of a label is kept while it waits for its row."""
@@ -25,7 +25,7 @@ class Origin(BaseModel):
 
 
 class PredictionMessage(Origin):
-    """Written a column at a time by `Pipeline.step`; the tests hold the two together."""
+    """The message for each prediction. `Pipeline.step` writes it a column at a time."""
 
     key: str | None
     id: str | None = None
@@ -43,6 +43,8 @@ class PredictionMessage(Origin):
 
 
 class Reject(Origin):
+    """The message that tells of a record which could not be used."""
+
     topic: str | None = None
     file: str | None = None
     """Only for a label from a second file."""
@@ -60,7 +62,7 @@ class Reject(Origin):
         )
 
 
-class Receipt(NamedTuple):
+class DeadLetter(NamedTuple):
     """All that it takes to reject a record, now or later."""
 
     origin: dict[str, int]

@@ -1,27 +1,25 @@
 """The step that files and Kafka share: batches of columns in, predictions and rejects out."""
 
 import logging
+import math
 import time
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from pydantic import BaseModel
 
-from livefit import stepping
-from livefit.jit import Floats, Ints
-from livefit.joining.halves import Halves
-from livefit.joining.join import Arrivals, Join, Settled
-from livefit.models import Models
-from livefit.reports import predictions
-from livefit.reports.tables import printable
-from livefit.stepping import Alarm, Lacking, Step
-from livefit.terms.design import Design
-from livefit.terms.values import Faults, labels
-from livefit_worker.batch import Batch
-from livefit_worker.fields import Fields
-from livefit_worker.messages import Receipt
+from livefit import results as out
+from livefit.design.matrix import Design
+from livefit.design.values import Rejects, labels
+from livefit.engine import Arrivals, Engine, Join, Settled
+from livefit.step import Alarm, Step
+from livefit.text import printable
+from livefit_worker.columns.batch import Batch
+from livefit_worker.messages import DeadLetter
+from livefit_worker.settings.fields import Fields
 from livefit_worker.settings.model import JoinSettings, ModelSettings
 
 log = logging.getLogger(__name__)
@@ -31,27 +29,52 @@ ARRIVAL = "@arrival"
 """The column of seconds by which a join orders its rows and labels."""
 
 
-@dataclass
-class Outcome:
-    """Every row of a batch is either accepted, with one prediction, or a fault."""
+@dataclass(kw_only=True)
+class Outcome(Step):
+    """A step, with its predictions as they are published and what became of any labels."""
 
-    accepted: Ints  # indexes into the batch
     predictions: pl.DataFrame
-    learnt: int
-    faults: Faults
-    is_repeatable: bool
-    unlearnt: Counter[str]
-    lacking: Lacking
-    settled: Settled = field(default_factory=lambda: Settled([]))
+    settled: Settled
+
+
+class RunStatistics(BaseModel):
+    """What became of the records of a replay, or of a partition."""
+
+    predictions: int = 0
+    learnt: int = 0
+    rejects: int = 0
+    tombstones: int = 0
+    statuses: dict[str, int] = {}
+    """The predictions, by status."""
+    unlearnt: dict[str, int] = {}
+    """The rows that were predicted and not learnt, by `livefit.step.UNLEARNT`."""
+    matched: int = 0
+    unlabelled: int = 0
+    """Rows whose label never came."""
+
+    def add(self, outcome: Outcome) -> None:
+        codes = outcome.predictions["status"].to_physical().to_numpy()
+        statuses = {s: int(np.count_nonzero(codes == i)) for i, s in enumerate(out.STATUSES)}
+        self.predictions += len(codes)
+        self.learnt += outcome.learnt
+        self.rejects += len(outcome.rejects)
+        # New dictionaries, since another thread may be reading a shallow copy.
+        self.statuses = Counter(self.statuses) + Counter(statuses)
+        self.unlearnt = Counter(self.unlearnt) + outcome.unlearnt
+
+    def settle(self, settled: Settled) -> None:
+        self.matched += settled.matched
+        self.unlabelled += settled.unlabelled
 
     @property
-    def statuses(self) -> Counter[str]:
-        codes = self.predictions["status"].to_physical().to_numpy()
-        counts = {s: int(np.count_nonzero(codes == i)) for i, s in enumerate(predictions.STATUSES)}
-        return +Counter(counts)
+    def usable(self) -> int:
+        """The rows that had all their features."""
+        return self.predictions - self.statuses.get("missing_feature", 0)
 
 
 class Pipeline:
+    """Puts batches through the engine, and gives the predictions their keys, ids and origins."""
+
     def __init__(
         self, model: ModelSettings, joining: JoinSettings | None = None, has_labels: bool = False
     ) -> None:
@@ -63,7 +86,7 @@ class Pipeline:
             *([model.label_fields] if has_labels else []),
         ]
         """Those to read from its rows, and from any labels."""
-        self.models = Models(model, time.perf_counter)
+        self.engine = Engine(model, time.perf_counter)
         self.joins: dict[int, Join] = {}
         self.is_quiet = False
 
@@ -71,112 +94,107 @@ class Pipeline:
         if partition not in self.joins:
             assert self._joining
             wait_s, cap = self._joining.label_wait.size, self._joining.max_pending
-            self.joins[partition] = Join(self.models, partition, wait_s, cap)
+            self.joins[partition] = self.engine.new_join(wait_s, cap)
         return self.joins[partition]
 
-    def unusable(self, rows: Batch) -> Faults:
+    def unusable(self, rows: Batch) -> Rejects:
         """Why some of these rows could not be predicted. This learns and changes nothing."""
-        model, design, faults = self._model, Design(self._model), dict(rows.faults)
-        self._names(rows, faults, model.name_fields if self._has_labels else [model.key])
-        design.inputs.time_units = units = self.models.time_units.copy()
+        model, design, rejects = self._model, Design(self._model), dict(rows.rejects)
+        self._names(rows, rejects, model.name_fields if self._has_labels else [model.key])
+        design.inputs.time_units = units = self.engine.time_units.copy()
         units.from_debezium = rows.from_debezium
-        values, texts = design.inputs.read(rows.columns, rows.count, faults)
-        for name, mask in design.inputs.lacking(values, faults).items():
+        values, texts = design.inputs.read(rows.columns, rows.count, rejects)
+        for name, mask in design.inputs.lacking(values, rejects).items():
             for index in np.flatnonzero(mask).tolist() if name in design.formula.features else ():
-                faults.setdefault(index, f"{name} is missing")
-        return design.rows(values, texts, learn=False)[1] | faults
+                rejects.setdefault(index, f"{name} is missing")
+        return design.rows(values, texts, learn=False)[1] | rejects
 
-    def unusable_labels(self, labels: Batch) -> Faults:
+    def unusable_labels(self, labels: Batch) -> Rejects:
         """Why some of these labels could never be learnt."""
-        faults = dict(labels.faults)
-        _texts(labels, str(self._model.id), faults, is_needed=True)
-        Halves(self.models).read_labels(labels.columns, labels.count, faults)
-        return faults
+        rejects = dict(labels.rejects)
+        _texts(labels, str(self._model.id), rejects, is_needed=True)
+        self.engine.new_join(0, 1).read_labels(labels.columns, labels.count, rejects)
+        return rejects
 
-    def step(self, rows: Batch, partition: int = 0) -> Outcome:
-        faults = dict(rows.faults)
-        self.models.time_units.from_debezium = rows.from_debezium
-        names = self._names(rows, faults, [self._model.key])
+    def step(self, rows: Batch, partition: int = 0, others_watermark: float = math.inf) -> Outcome:
+        rejects = dict(rows.rejects)
+        self.engine.time_units.from_debezium = rows.from_debezium
+        names = self._names(rows, rejects, [self._model.key])
         keys = None if self._model.key is None else names[0]
-        step = stepping.step(self.models, rows.columns, rows.count, faults, keys, partition)
-        return self._outcome(step, rows, names)
+        step = self.engine.step(
+            rows.columns, rows.count, rejects, keys, partition, others_watermark
+        )
+        return self._outcome(step, rows, names, Settled([]))
 
     def step_partitions(self, rows: Batch) -> Outcome:
         """For records of several partitions. The predictions keep their order."""
-        partitions, faults, outcomes = (rows.origins or {})["partition"], Faults(), []
-        lacking: Lacking = {}
+        partitions, outcomes = (rows.origins or {})["partition"], []
+        whole = Step(np.arange(0), np.empty(0), {})
         for partition in np.unique(partitions).tolist():
             indexes = np.flatnonzero(partitions == partition)
             outcomes.append(outcome := self.step(rows.take(indexes), partition))
-            faults |= {int(indexes[index]): reason for index, reason in outcome.faults.items()}
+            whole.accepted = np.append(whole.accepted, indexes[outcome.accepted])
+            whole.rejects |= {int(indexes[index]): why for index, why in outcome.rejects.items()}
+            whole.learnt += outcome.learnt
+            whole.unlearnt += outcome.unlearnt
             for name, mask in outcome.lacking.items():
-                lacking.setdefault(name, np.zeros(len(rows), bool))[indexes] = mask
-            outcome.accepted = indexes[outcome.accepted]
-        accepted = np.concatenate([outcome.accepted for outcome in outcomes])
-        frame = pl.concat([outcome.predictions for outcome in outcomes])[np.argsort(accepted)]
-        learnt = sum(outcome.learnt for outcome in outcomes)
-        unlearnt = sum((outcome.unlearnt for outcome in outcomes), Counter[str]())
-        faults = dict(sorted(faults.items()))
-        return Outcome(np.sort(accepted), frame, learnt, faults, False, unlearnt, lacking)
+                whole.lacking.setdefault(name, np.zeros(len(rows), bool))[indexes] = mask
+        frame = pl.concat([outcome.predictions for outcome in outcomes])[np.argsort(whole.accepted)]
+        whole.accepted, whole.rejects = np.sort(whole.accepted), dict(sorted(whole.rejects.items()))
+        return Outcome(**vars(whole), predictions=frame, settled=Settled([]))
 
-    def step_joined(self, rows: Batch | None, late: Batch | None, partition: int = 0) -> Outcome:
+    def step_joined(
+        self,
+        rows: Batch | None,
+        late: Batch | None,
+        partition: int = 0,
+        others_watermark: float = math.inf,
+    ) -> Outcome:
         """The batches have an ARRIVAL column. Without `--id`, a record's origin is its id."""
-        rows, late = (
-            rows or _nothing(self._model.fields),
-            late or _nothing(self._model.label_fields),
-        )
-        self.models.time_units.from_debezium = rows.from_debezium
-        faults, label_faults = dict(rows.faults), dict(late.faults)
-        names = self._names(rows, faults, self._model.name_fields)
-        step, settled = self.join(partition).step(
-            self._arrivals(rows, faults),
-            names[0],
-            self._arrivals(late, label_faults),
-            partial(Receipt.pack, late),
-        )
-        return replace(self._outcome(step, rows, names), settled=settled, is_repeatable=False)
+        rows = rows or _nothing(self._model.fields)
+        late = late or _nothing(self._model.label_fields)
+        self.engine.time_units.from_debezium = rows.from_debezium
+        rejects, label_rejects = dict(rows.rejects), dict(late.rejects)
+        names = self._names(rows, rejects, self._model.name_fields)
+        sides = self._arrivals(rows, rejects), names[0], self._arrivals(late, label_rejects)
+        join = self.join(partition)
+        step, settled = self.engine.step_joined(join, *sides, partition, others_watermark)
+        return self._outcome(step, rows, names, settled)
 
-    def _arrivals(self, batch: Batch, faults: Faults) -> Arrivals:
+    def _arrivals(self, batch: Batch, rejects: Rejects) -> Arrivals:
         if id_ := self._model.id:
-            ids = _texts(batch, id_, faults, is_needed=True)
+            ids = _texts(batch, id_, rejects, is_needed=True)
         else:
             ids = pl.DataFrame(batch.origins).select(pl.concat_str("*", separator=" ")).to_series()
-        times: Floats = batch.columns[ARRIVAL]
-        return Arrivals(batch.columns, faults, ids, times)
+        dead_letter = partial(DeadLetter.pack, batch)
+        return Arrivals(batch.columns, rejects, ids, batch.columns[ARRIVAL], dead_letter)
 
     def _names(
-        self, rows: Batch, faults: Faults, needed: list[str] | list[str | None]
+        self, rows: Batch, rejects: Rejects, needed: list[str] | list[str | None]
     ) -> list[pl.Series]:
         """The `key` column, and any `id` column."""
         names = {"key": pl.Series([None], dtype=pl.String).new_from_index(0, rows.count)}
         for name, source in (("key", self._model.key), ("id", self._model.id)):
             if source is not None:
-                names[name] = _texts(rows, source, faults, source in needed)
+                names[name] = _texts(rows, source, rejects, source in needed)
         return [column.alias(name) for name, column in names.items()]
 
-    def _outcome(self, step: Step, rows: Batch, names: list[pl.Series]) -> Outcome:
+    def _outcome(
+        self, step: Step, rows: Batch, names: list[pl.Series], settled: Settled
+    ) -> Outcome:
         if not self.is_quiet:
             _log_alarms(step.alarms)
         origins = [pl.Series(name, column) for name, column in (rows.origins or {}).items()]
-        if step.faults:
+        if step.rejects:
             names, origins = ([c[step.accepted] for c in cs] for cs in (names, origins))
-        columns = names + predictions.as_columns(step.results, self._model.others) + origins
-        frame = pl.DataFrame(columns)
-        return Outcome(
-            step.accepted,
-            frame,
-            step.learnt,
-            step.faults,
-            step.is_repeatable,
-            step.unlearnt,
-            step.lacking,
-        )
+        columns = names + out.as_columns(step.results, self._model.others) + origins
+        return Outcome(**vars(step), predictions=pl.DataFrame(columns), settled=settled)
 
 
-def _texts(batch: Batch, field: str, faults: Faults, is_needed: bool) -> pl.Series:
-    texts = labels(field, batch.columns[field], faults)
+def _texts(batch: Batch, field: str, rejects: Rejects, is_needed: bool) -> pl.Series:
+    texts = labels(field, batch.columns[field], rejects)
     for index in texts.is_null().arg_true() if is_needed and texts.has_nulls() else ():
-        faults.setdefault(index, f"{field} is missing")
+        rejects.setdefault(index, f"{field} is missing")
     return texts
 
 

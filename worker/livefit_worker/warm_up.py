@@ -7,27 +7,29 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livefit_worker.decoding.messages import RecordDecoder
-from livefit_worker.decoding.registry import Registry
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.files.replay import Replay
 from livefit_worker.kafka.pack import pack
+from livefit_worker.kafka.partitioners import JAVA, partitions_of
 from livefit_worker.kafka.unpack import unpack
 from livefit_worker.pipeline import Pipeline
+from livefit_worker.serde.record_decoder import RecordDecoder
+from livefit_worker.serde.registry import Registry
 from livefit_worker.settings.commands import ReplaySettings
 from livefit_worker.settings.model import ModelSettings
-from livefit_worker.spans import Spans
 
 ROWS = pl.DataFrame({"t": [1, 2, 3], "x": [1, 2, 4], "y": [2, 4, 5]})
 
 
 def through_a_record_batch() -> None:
-    values = Spans.of_lines(ROWS.write_ndjson().encode())
+    values = BinaryArray.of_lines(ROWS.write_ndjson().encode())
     [batch] = pack(values, values, np.zeros(len(ROWS), np.int64), 1_000)
     batch.sign(0, 0, 0, transactional=False)
     model, (records, _) = ModelSettings(formula="y ~ x", key="@key"), unpack(bytes(batch.data), 0)
     pipeline = Pipeline(model)
     pipeline.step(RecordDecoder(model.fields, Registry()).decode_records(records, 0))
-    pipeline.models.store.rederive([1])
+    pipeline.engine.store.on_relink([1])
+    partitions_of(values, JAVA, 1)
 
 
 def through_files(folder: Path) -> None:
@@ -38,7 +40,7 @@ def through_files(folder: Path) -> None:
             replay = Replay(ReplaySettings.model_validate(options | {"file": file}), files)
             for pair in replay.pairs:
                 replay.step(*pair)
-            replay.models.fits([None])
+            replay.engine.fits([None])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 Each result is right to about 1e-32 of the size of its operands (Dekker 1971).
 """
 
-from livefit.algebra.lanes import fma
+from livefit.algebra.simd import fma
 from livefit.jit import Floats, inner_kernel
 
 Pair = tuple[float, float]

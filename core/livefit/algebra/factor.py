@@ -15,8 +15,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from livefit.algebra import double_double as dd
-from livefit.algebra import lanes
-from livefit.algebra.lanes import LANES, fma
+from livefit.algebra import simd
+from livefit.algebra.simd import LANES, fma
 from livefit.algebra.solve import RANK_TOLERANCE, Solution
 from livefit.jit import Floats, Ints, inner_kernel, unsigned
 
@@ -34,13 +34,13 @@ def padded(width: int) -> int:
 
 
 @inner_kernel
-def _place(part: int, column: int, width: int) -> int:
+def _index(part: int, column: int, width: int) -> int:
     return unsigned(part * width + column)
 
 
 @register_jitable
 def _entry(row: Any, column: Any, width: int) -> Any:
-    """Where U[row, column] stands. Kernels pass numbers; `widened` passes arrays."""
+    """Where U[row, column] stands. Kernels pass numbers; other callers pass arrays."""
     group = row & -LANES
     skipped = group * (row - group + 1) + (group * (group - LANES) >> 1)
     return _TRIANGLE * width + row * padded(width) - skipped + column
@@ -50,16 +50,18 @@ def factor_size(width: int) -> int:
     return int(_entry(width - 2, padded(width), width))
 
 
-def widened(factors: Floats, columns: Ints, width: int) -> Floats:
-    """These factors among more columns, which they have never seen other than 0."""
-    narrow, wide = len(columns), np.zeros((len(factors), factor_size(width)))
-    vectors = (np.arange(_TRIANGLE)[:, None] * width + columns).ravel()
-    wide[:, vectors] = factors[:, : len(vectors)]
-    wide[:, _entry(np.arange(width - 1), np.arange(width - 1), width)] = 1
-    row, column = np.triu_indices(narrow, 1)
-    old, new = _entry(row, column, narrow), _entry(columns[row], columns[column], width)
-    wide[:, new] = factors[:, old]
-    return wide
+def blank(width: int) -> Floats:
+    """The factor of no rows."""
+    factor, rows = np.zeros(factor_size(width)), np.arange(width - 1)
+    factor[_entry(rows, rows, width)] = 1
+    return factor
+
+
+def positions(columns: Ints, width: int) -> Ints:
+    """Where the vectors and the strict triangle of these columns stand in a factor of `width`."""
+    rows, others = (columns[side] for side in np.triu_indices(len(columns), 1))
+    vectors = np.arange(_TRIANGLE)[:, None] * width + columns
+    return np.append(vectors, _entry(rows, others, width))
 
 
 @inner_kernel
@@ -68,12 +70,12 @@ def derive(solution: Solution, factor: Floats) -> None:
     for j in range(width):
         for k in range(min(j + 1, width - 1)):
             factor[_entry(k, j, width)] = solution.upper[j, 0, k] if k < j else 1.0
-        factor[_place(_PIVOT, j, width)] = factor[_place(_PEAK, j, width)] = solution.pivots[0, j]
+        factor[_index(_PIVOT, j, width)] = factor[_index(_PEAK, j, width)] = solution.pivots[0, j]
         tolerance = math.inf if solution.excluded[j] else RANK_TOLERANCE * solution.scales[j]
-        factor[_place(_TOLERANCE, j, width)] = tolerance
+        factor[_index(_TOLERANCE, j, width)] = tolerance
     for j in range(1, width):
         # U's first row holds the means. Their high parts become the centres; the rest stays.
-        factor[_place(_CENTRE, j, width)], factor[_entry(0, j, width)] = dd.load(
+        factor[_index(_CENTRE, j, width)], factor[_entry(0, j, width)] = dd.load(
             solution.upper[j], 0
         )
 
@@ -81,8 +83,8 @@ def derive(solution: Solution, factor: Floats) -> None:
 @inner_kernel
 def residual_sum(factor: Floats, width: int) -> tuple[float, bool]:
     """No less than rounding in float64 accounts for; and whether it is more than that."""
-    rounding = factor[_place(_TOLERANCE, width - 1, width)] * (_ROUNDING / RANK_TOLERANCE)
-    residual = factor[_place(_PIVOT, width - 1, width)]
+    rounding = factor[_index(_TOLERANCE, width - 1, width)] * (_ROUNDING / RANK_TOLERANCE)
+    residual = factor[_index(_PIVOT, width - 1, width)]
     return max(residual, rounding), residual > rounding
 
 
@@ -98,15 +100,15 @@ def sweep(
     """
     y, learn = width - 1, weight != 0
     for j in range(len(rest)):
-        rest[j] = (z[0, j] - factor[_place(_CENTRE, j, width)]) + z[1, j] if j < y else 0.0
+        rest[j] = (z[0, j] - factor[_index(_CENTRE, j, width)]) + z[1, j] if j < y else 0.0
     # The target is kept out of its own prediction, even in the rounding.
-    target = (z[0, y] - factor[_place(_CENTRE, y, width)]) + z[1, y]
+    target = (z[0, y] - factor[_index(_CENTRE, y, width)]) + z[1, y]
     spread, leverage, rank, determined = 1 / weight, 0.0, 0, True
     at = _TRIANGLE * width
     for j in range(y):
         own, pivot, gain = rest[j], factor[j], 0.0
         if pivot == 0:
-            tolerance = factor[_place(_TOLERANCE, j, width)]
+            tolerance = factor[_index(_TOLERANCE, j, width)]
             determined &= own * own <= tolerance * (1 / usual_weight + leverage)
         else:
             rank += 1
@@ -118,29 +120,29 @@ def sweep(
                 factor[j] += growth
         # The 1 on U's diagonal clears rest[j], so lanes up to j hold zeros and change nothing.
         for column in range(j & -LANES, len(rest), LANES):
-            row = lanes.load(factor, at)
-            left = fma(lanes.repeat(-own), row, lanes.load(rest, column))
-            lanes.store(rest, column, left)
+            row = simd.load(factor, at)
+            left = fma(simd.repeat(-own), row, simd.load(rest, column))
+            simd.store(rest, column, left)
             if learn:
-                lanes.store(factor, at, fma(lanes.repeat(gain), left, row))
+                simd.store(factor, at, fma(simd.repeat(gain), left, row))
             at += LANES
         if learn:
             factor[unsigned(at - len(rest) + y)] += gain * target
     if learn:
         factor[y] += weight * (target + rest[y]) ** 2
-    return factor[_place(_CENTRE, y, width)] - rest[y], leverage, rank, determined
+    return factor[_index(_CENTRE, y, width)] - rest[y], leverage, rank, determined
 
 
 @inner_kernel
 def unlearn(factor: Floats, z: Floats, width: int, weight: float, rest: Floats) -> bool:
     """Rotate a row out. False when too much has cancelled, and the factor must be derived again."""
     for j in range(width):
-        peak = _place(_PEAK, j, width)
+        peak = _index(_PEAK, j, width)
         factor[peak] = max(factor[peak], factor[j])
     sweep(factor, z, width, -weight, weight, rest)
     sound = True
     for j in range(width):
-        peak = factor[_place(_PEAK, j, width)]
-        is_noise = j == width - 1 and peak <= factor[_place(_TOLERANCE, j, width)]
+        peak = factor[_index(_PEAK, j, width)]
+        is_noise = j == width - 1 and peak <= factor[_index(_TOLERANCE, j, width)]
         sound &= is_noise or factor[j] * MAX_CANCELLATION >= peak
     return sound

@@ -5,7 +5,7 @@ import functools
 from numpy.polynomial import Chebyshev
 from scipy.special import stdtrit
 
-from livefit.algebra.lanes import fma
+from livefit.algebra.simd import fma
 from livefit.jit import Floats, inner_kernel
 
 

@@ -10,8 +10,8 @@ S is symmetric, and only its upper triangle is stored, row after row, with shape
 import numpy as np
 
 from livefit.algebra import double_double as dd
-from livefit.algebra import lanes
-from livefit.algebra.lanes import LANES
+from livefit.algebra import simd
+from livefit.algebra.simd import LANES
 from livefit.jit import Floats, Ints, inner_kernel, lean_kernel, unsigned
 
 _VANISHING = 1e-250
@@ -21,7 +21,7 @@ def triangle_size(width: int) -> int:
     return width * (width + 1) // 2
 
 
-def triangle_places(columns: Ints, width: int) -> Ints:
+def triangle_positions(columns: Ints, width: int) -> Ints:
     """Where the triangle of these columns stands within a triangle of `width` columns."""
     row, column = (columns[side] for side in np.triu_indices(len(columns)))
     return row * width - row * (row + 1) // 2 + column
@@ -47,12 +47,12 @@ def add_row(sums: Floats, z: Floats, width: int, weight: float, products: Floats
             start = at + width - row
         else:
             high, low = dd.raw_product(dd.load(z, row), (weight, 0.0))
-            left = lanes.repeat(high), lanes.repeat(low)
+            left = simd.repeat(high), simd.repeat(low)
             for step in range(0, width - row, LANES):
-                right = lanes.load(z, row + step), lanes.load(z, z.shape[1] + row + step)
+                right = simd.load(z, row + step), simd.load(z, z.shape[1] + row + step)
                 product = dd.raw_product(left, right)
-                lanes.store(products, at + step, product[0])
-                lanes.store(products, products.shape[1] + at + step, product[1])
+                simd.store(products, at + step, product[0])
+                simd.store(products, products.shape[1] + at + step, product[1])
         at += width - row
     _add_range(sums, products, start, at)
 

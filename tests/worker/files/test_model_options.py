@@ -97,3 +97,9 @@ def test_drift_and_wild_times_reach_the_log_and_the_summary(livefit, tmp_path, c
     ]
     assert "1,199 learnt, 1 left out for their time" in out
     assert out.count("Drift:") == 1
+
+
+def test_a_replay_that_meets_the_memory_bound_stops(livefit, tmp_path):
+    pl.DataFrame({"k": range(5000), "x": 1, "y": 2}).write_csv(tmp_path / "d.csv")
+    error = livefit("replay", tmp_path / "d.csv", "y ~ x", "--key=k", "--max-memory=1MB").error
+    assert "needs a new key, and the models may take only 1 MB: raise --max-memory" in error

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from livefit_worker.batch import Batch
+from livefit_worker.columns.batch import Batch
 from livefit_worker.files import pacing
 
 

@@ -12,12 +12,12 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.producer.sender import Sender
 
-from livefit_worker.kafka import internals, membership
-from livefit_worker.kafka.membership import Membership
-from livefit_worker.kafka.reading import Reader
+from livefit_worker.columns.binary import BinaryArray
+from livefit_worker.kafka import group, internals
+from livefit_worker.kafka.group import GroupMember
+from livefit_worker.kafka.producer import Transactions
+from livefit_worker.kafka.reader import Reader
 from livefit_worker.kafka.topics import describe_output
-from livefit_worker.kafka.transactions import Transactions
-from livefit_worker.spans import Spans
 from tests.support.answers import D, assert_fit_of_d
 
 
@@ -26,7 +26,10 @@ def sending(cluster, stream):
     stream.create()
     output = describe_output(cluster, stream.topic)
     with contextlib.closing(Transactions(cluster, stream.topic, 1)) as transactions:
-        yield transactions, lambda: transactions.send(output, 0, Spans.of([None]), Spans.of([b"v"]))
+        yield (
+            transactions,
+            lambda: transactions.send(output, 0, BinaryArray.of([None]), BinaryArray.of([b"v"])),
+        )
 
 
 def test_a_transaction_does_not_commit_without_an_expired_batch(stream, sending, monkeypatch):
@@ -71,13 +74,13 @@ def test_the_offsets_of_a_failed_transaction_go_with_its_producer(stream, show, 
 
 
 def test_a_join_that_outlasts_a_wait_is_kept(cluster, stream, monkeypatch):
-    monkeypatch.setattr(membership, "JOIN_WAIT_S", 0.05)
+    monkeypatch.setattr(group, "JOIN_WAIT_S", 0.05)
     stream.create(2)
     with contextlib.ExitStack() as stack:
         first, second = (
             stack.enter_context(
                 contextlib.closing(
-                    Membership(cluster, stream.topic, [stream.topic], 4, threading.Event())
+                    GroupMember(cluster, stream.topic, [stream.topic], 4, threading.Event())
                 )
             )
             for _ in range(2)

@@ -10,11 +10,11 @@ from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from livefit import LivefitError
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.kafka import unpack as unpacking
 from livefit_worker.kafka import wire
 from livefit_worker.kafka.pack import pack
 from livefit_worker.kafka.unpack import unpack
-from livefit_worker.spans import Spans
 
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
 
@@ -79,7 +79,7 @@ def test_we_read_what_they_write(codec, seed):
 def test_they_read_what_we_write(seed):
     chance = random.Random(seed)
     pairs = [(random_bytes(chance), random_bytes(chance)) for _ in range(400)]
-    keys, values = (Spans.of(column) for column in zip(*pairs, strict=True))
+    keys, values = (BinaryArray.of(column) for column in zip(*pairs, strict=True))
     found = []
     for ours in pack(keys, values, np.full(len(keys.starts), 1234), max_bytes=200_000):
         ours.sign(7, 3, len(found), True)
@@ -100,7 +100,14 @@ def test_they_read_what_we_write(seed):
 
 def test_a_message_too_large_for_its_topic():
     with pytest.raises(LivefitError, match=r"max\.message\.bytes"):
-        list(pack(Spans.of([None]), Spans.of([b"v" * 100]), np.zeros(1, int), max_bytes=150))
+        list(
+            pack(
+                BinaryArray.of([None]),
+                BinaryArray.of([b"v" * 100]),
+                np.zeros(1, int),
+                max_bytes=150,
+            )
+        )
 
 
 def test_a_cut_off_last_batch_is_left_for_the_next_fetch():

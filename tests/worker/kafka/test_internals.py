@@ -5,14 +5,14 @@ import threading
 import time
 
 import pytest
-from kafka import KafkaProducer
+from kafka import KafkaProducer, OffsetAndMetadata
 from kafka.errors import KafkaError
 
-from livefit_worker.kafka.membership import Membership
-from livefit_worker.kafka.reading import Reader
-from livefit_worker.kafka.topics import Output
-from livefit_worker.kafka.transactions import Transactions
-from livefit_worker.spans import Spans
+from livefit_worker.columns.binary import BinaryArray
+from livefit_worker.kafka.group import GroupMember
+from livefit_worker.kafka.producer import Transactions
+from livefit_worker.kafka.reader import Reader
+from livefit_worker.kafka.topics import OutputTopic
 
 COMPRESSIONS = ["gzip", "snappy", "lz4", "zstd"]
 VALUES = [b"%d" % i * 50 for i in range(3000)] + [b"", None]
@@ -81,19 +81,22 @@ def writing(cluster, stream):
 
         def begin(timeout_s=10, compression="producer"):
             stream.create(config={"compression.type": compression})
-            group = Membership(cluster, stream.topic, [stream.topic], 10, threading.Event())
+            group = GroupMember(cluster, stream.topic, [stream.topic], 10, threading.Event())
             stack.callback(group.close)
             assignment = group.join()
             transactions = Transactions(cluster, stream.topic, timeout_s)
             stack.callback(transactions.close)
-            output = Output(cluster.partitions(stream.topic), max_batch_bytes=50_000)
+            output = OutputTopic(cluster.partitions(stream.topic), max_batch_bytes=50_000)
 
             def send():
-                transactions.send(output, 0, Spans.of(VALUES[::-1]), Spans.of(VALUES))
+                transactions.send(output, 0, BinaryArray.of(VALUES[::-1]), BinaryArray.of(VALUES))
 
             def commit(**changes):
                 generation = assignment.generation._replace(**changes)
-                transactions.commit({output.partitions[0]: 1}, generation)
+                transactions.flush()
+                offsets = {output.partitions[0]: OffsetAndMetadata(1, "", -1)}
+                transactions.send_offsets(offsets, generation)
+                transactions.commit()
 
             return send, commit
 

@@ -7,8 +7,8 @@ import pytest
 import trustme
 from confluent_kafka import admin
 
-from livefit_worker.broker.jars import MissingToolError
-from livefit_worker.broker.local import HOST, free_ports, local_kafka
+from livefit_worker.local.broker import HOST, free_ports, local_kafka
+from livefit_worker.local.jars import MissingToolError
 from tests.conftest import unavailable
 from tests.support.answers import D, assert_fit_of_d
 from tests.support.streams import COMPACTED, Stream, wait_until

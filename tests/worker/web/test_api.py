@@ -10,46 +10,45 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from livefit import stepping
-from livefit.models import Models
+from livefit.engine import Engine
 from livefit.options import Options
 from livefit_worker.settings.web import WebSettings
 from livefit_worker.web import api, history
-from livefit_worker.web.board import Board
 from livefit_worker.web.dashboard import dashboard
+from livefit_worker.web.dashboard_state import DashboardState
 from livefit_worker.web.listening import address_of, listen
 from livefit_worker.web.server import Guard
 from tests.support.answers import D, assert_fit_of_d
 from tests.support.streams import wait_until
 
 
-def learn(board, key, rows):
-    with board.lock:
-        stepping.step(board.models, pl.DataFrame(rows), len(rows), {}, pl.Series([key] * len(rows)))
-        board.note_change()
+def learn(state, key, rows):
+    with state.lock:
+        state.engine.step(pl.DataFrame(rows), len(rows), {}, pl.Series([key] * len(rows)))
+        state.note_change()
 
 
 @pytest.fixture
-def board():
-    board = Board("test", Models(Options(formula="y ~ x")), is_keyed=True)
-    learn(board, "=d", D)
-    learn(board, "Noisy", [{"x": row["x"], "y": 100 * row["y"]} for row in D])
-    return board
+def state():
+    state = DashboardState("test", Engine(Options(formula="y ~ x")), is_keyed=True)
+    learn(state, "=d", D)
+    learn(state, "Noisy", [{"x": row["x"], "y": 100 * row["y"]} for row in D])
+    return state
 
 
 @contextlib.contextmanager
-def client_of(board, **settings):
+def client_of(state, **settings):
     with (
         listen("127.0.0.1", 0) as listener,
-        dashboard(board, WebSettings(**settings), listener),
+        dashboard(state, WebSettings(**settings), listener),
         httpx.Client(base_url=address_of(listener), trust_env=False) as client,
     ):
         yield client
 
 
 @pytest.fixture
-def client(board):
-    with client_of(board) as client:
+def client(state):
+    with client_of(state) as client:
         yield client
 
 
@@ -82,28 +81,28 @@ def test_the_export_keeps_keys_as_text(client):
     assert len(table) == 4
 
 
-def test_events_bring_the_whole_history_and_then_what_is_new(board, client):
+def test_events_bring_the_whole_history_and_then_what_is_new(state, client):
     with client.stream("GET", "api/events?key=%3Dd") as response:
         updates = (
             json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: ")
         )
         views = (update["view"] for update in updates if update["view"])
         first = next(views)
-        learn(board, "=d", D)
+        learn(state, "=d", D)
         second = next(views)
     assert (first["is_first"], [point["learnt"] for point in first["history"]]) == (True, [5])
     assert (second["is_first"], [point["learnt"] for point in second["history"]]) == (False, [10])
 
 
-def test_nothing_is_computed_for_a_stalled_browser(board, client, monkeypatch):
+def test_nothing_is_computed_for_a_stalled_browser(state, client, monkeypatch):
     monkeypatch.setattr(api, "UPDATE_INTERVAL_S", 0.001)
-    views, view = [], board.view
-    monkeypatch.setattr(board, "view", lambda *asked: views.append(asked) or view(*asked))
+    views, view = [], state.view
+    monkeypatch.setattr(state, "view", lambda *asked: views.append(asked) or view(*asked))
 
     def is_left_alone():
         before = len(views)
         for _ in range(30):
-            board.note_change()
+            state.note_change()
             time.sleep(0.01)
         return len(views) == before > 10
 
@@ -113,10 +112,10 @@ def test_nothing_is_computed_for_a_stalled_browser(board, client, monkeypatch):
         assert client.get("api/models").status_code == 200
 
 
-def test_history_is_bounded_and_spans_the_whole_past(board):
+def test_history_is_bounded_and_spans_the_whole_past(state):
     for x in np.random.default_rng(0).normal(size=1000):
-        learn(board, "=d", [{"x": x, "y": 1}])
-        points = [point.learnt for point in board.view("=d", None).history]
+        learn(state, "=d", [{"x": x, "y": 1}])
+        points = [point.learnt for point in state.view("=d", None).history]
     assert (points[0], points[-1]) == (5, 1005)
     assert len(points) <= history.MAX_POINTS
     assert np.diff(points).max() < 30
@@ -128,8 +127,8 @@ def test_loopback_answers_only_to_its_own_names(client):
     assert "default-src 'self'" in client.get("").headers["content-security-policy"]
 
 
-def test_with_a_token_all_else_needs_it(board):
-    with client_of(board, token="secret") as client:
+def test_with_a_token_all_else_needs_it(state):
+    with client_of(state, token="secret") as client:
         for path in ("", "page/main.js", "plotly.js", "api/models", "api/events", "openapi.json"):
             assert client.get(path, headers={"authorization": "Bearer wrong"}).status_code == 401
         assert (

@@ -2,8 +2,8 @@
 
 import logging
 
-from livefit_worker.broker.local import local_kafka
 from livefit_worker.cli.signals import stop_on_signal
+from livefit_worker.local.broker import local_kafka
 from livefit_worker.settings.commands import BrokerSettings
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ import threading
 
 from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka.cluster import connect
-from livefit_worker.kafka.restoring import stored_definition
-from livefit_worker.kafka.topics import Names, no_such_pipeline
+from livefit_worker.runtime.names import Names, no_such_pipeline
+from livefit_worker.runtime.restorer import stored_definition
 from livefit_worker.settings.commands import DashboardSettings
 from livefit_worker.web.dashboard import dashboard
 from livefit_worker.web.kafka_feed import KafkaFeed
@@ -35,5 +35,5 @@ def watch(
             if stop.wait(DEFINITION_WAIT_S):
                 return
         feed = KafkaFeed(cluster, names, definition)
-        with dashboard(feed.board, settings, listener, feed.vitals):
+        with dashboard(feed.state, settings, listener, feed.health):
             feed.run(stop)

@@ -6,15 +6,15 @@ import tempfile
 import threading
 from pathlib import Path
 
-from livefit_worker import demos
-from livefit_worker.broker.local import local_kafka
 from livefit_worker.cli import replay, show
 from livefit_worker.cli.children import dashboard_process
 from livefit_worker.cli.signals import stop_on_signal
-from livefit_worker.kafka import worker
 from livefit_worker.kafka.cluster import Cluster, connect
-from livefit_worker.kafka.reading import Reader
-from livefit_worker.kafka.topics import Names
+from livefit_worker.kafka.reader import Reader
+from livefit_worker.local import demos
+from livefit_worker.local.broker import local_kafka
+from livefit_worker.runtime import worker
+from livefit_worker.runtime.names import Names
 from livefit_worker.settings.cluster import ClusterSettings
 from livefit_worker.settings.commands import (
     DashboardSettings,

@@ -6,7 +6,7 @@ import sys
 import threading
 from datetime import UTC, datetime
 
-from livefit.reports.tables import printable
+from livefit.text import printable
 
 
 class _JsonFormatter(logging.Formatter):

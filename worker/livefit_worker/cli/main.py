@@ -13,14 +13,14 @@ from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from livefit.errors import LivefitError
+from livefit_worker.cli.arguments import add_options, read_settings
 from livefit_worker.cli.logs import report_fatal, set_up_logging
-from livefit_worker.cli.options import add_options, read_settings
 from livefit_worker.settings import commands as settings
 from livefit_worker.settings.base import Settings
 
 
 class Command(NamedTuple):
-    """Its code is `main` in the module of the same name, imported only when it runs."""
+    """A subcommand. Its code is `main` in the module of its name, imported only when it runs."""
 
     summary: str
     settings: type[Settings]

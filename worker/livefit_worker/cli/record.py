@@ -3,10 +3,10 @@
 import logging
 
 from livefit.errors import LivefitError
-from livefit.reports.tables import counted
+from livefit.text import counted
+from livefit_worker.admin.record import record
 from livefit_worker.cli.signals import stop_on_signal
 from livefit_worker.kafka.cluster import connect
-from livefit_worker.kafka.recording import record
 from livefit_worker.settings.commands import RecordSettings
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ import numpy as np
 
 from livefit_worker.cli.report import print_models
 from livefit_worker.files.replay import Replay
+from livefit_worker.files.summary import Summary
 from livefit_worker.settings.commands import ReplaySettings
-from livefit_worker.tally import Tally
 from livefit_worker.web.listening import listen
 
 log = logging.getLogger(__name__)
@@ -24,11 +24,11 @@ def main(settings: ReplaySettings) -> None:
     if settings.dashboard:
         _with_dashboard(settings)
         return
-    with contextlib.ExitStack() as files, contextlib.closing(Progress()) as progress:
+    with contextlib.ExitStack() as files, contextlib.closing(ProgressLine()) as progress:
         replay = Replay(settings, files)
         for rows, labels in replay.pairs:
             replay.step(rows, labels)
-            progress.show(replay.tally)
+            progress.show(replay.summary)
         replay.finish()
     _report(replay, settings)
 
@@ -43,32 +43,34 @@ def _keep_freed_memory() -> None:
 
 def _with_dashboard(settings: ReplaySettings) -> None:
     from livefit_worker.web import replay_feed
-    from livefit_worker.web.board import Board
     from livefit_worker.web.dashboard import dashboard
+    from livefit_worker.web.dashboard_state import DashboardState
 
     with contextlib.ExitStack() as server, contextlib.suppress(KeyboardInterrupt):
         listener = server.enter_context(listen(settings.host, settings.http_port))
         with contextlib.ExitStack() as files:
             replay = Replay(settings, files)
-            board = Board(settings.file.stem, replay.models, is_keyed=settings.key is not None)
-            server.enter_context(dashboard(board, settings, listener))
+            state = DashboardState(
+                settings.file.stem, replay.engine, is_keyed=settings.key is not None
+            )
+            server.enter_context(dashboard(state, settings, listener))
             try:
-                replay_feed.feed(board, replay)
+                replay_feed.feed(state, replay)
             finally:
-                if not board.finished and settings.save:
+                if not state.finished and settings.save:
                     log.warning("stopped before the end, so %s was not written", settings.save)
-        with board.lock:
+        with state.lock:
             _report(replay, settings)
         log.info("\nThe dashboard stays up until Ctrl-C.")
         threading.Event().wait()
 
 
 def _report(replay: Replay, settings: ReplaySettings) -> None:
-    models, tally = replay.models, replay.tally
-    print_models(models, models.keys(), settings)
-    lines = [tally.counts(), *tally.rejections(models.design.formula.features)]
-    if settings.rivals:
-        costs = (f"{name} {1e6 * s / tally.read:.3g} µs" for name, s in models.seconds.items())
+    engine, summary = replay.engine, replay.summary
+    print_models(engine, engine.keys(), settings)
+    lines = [summary.counts(), *summary.rejections(engine.design.formula.features)]
+    if settings.added_learners:
+        costs = (f"{name} {1e6 * s / summary.read:.3g} µs" for name, s in engine.seconds.items())
         lines.append("Time for each row: " + ", ".join(costs))
     if settings.as_json:
         print(*lines, sep="\n", file=sys.stderr)
@@ -77,7 +79,7 @@ def _report(replay: Replay, settings: ReplaySettings) -> None:
     sys.stdout.flush()
 
 
-class Progress:
+class ProgressLine:
     """One line that rewrites itself on a terminal; elsewhere, a line now and then."""
 
     def __init__(self) -> None:
@@ -85,11 +87,11 @@ class Progress:
         self._interval_s = 0.2 if self._on_terminal else 5.0
         self._started = self._shown = time.monotonic()
 
-    def show(self, tally: Tally) -> None:
+    def show(self, summary: Summary) -> None:
         if (now := time.monotonic()) - self._shown >= self._interval_s:
             self._shown = now
             self.close()
-            line = f"{tally.counts()} ({tally.read / (now - self._started):,.0f} rows/s)"
+            line = f"{summary.counts()} ({summary.read / (now - self._started):,.0f} rows/s)"
             print(line, end="" if self._on_terminal else "\n", file=sys.stderr, flush=True)
 
     def close(self) -> None:

@@ -3,11 +3,11 @@
 import logging
 import sys
 
-from livefit.learning.store import Key
-from livefit.models import Models
-from livefit.reports.documents import score_table
-from livefit.reports.tables import figure, printable, table
-from livefit.terms.values import lookalikes
+from livefit.design.values import lookalikes
+from livefit.engine import Engine
+from livefit.parts import Key
+from livefit.report.documents import score_table
+from livefit.text import figure, printable, table
 from livefit_worker.settings.commands import ReportSettings
 
 log = logging.getLogger(__name__)
@@ -18,13 +18,15 @@ MODELS_PER_REFIT = 1_000
 KEYS_COMPARED = 10_000
 
 
-def print_models(models: Models, keys: list[Key], settings: ReportSettings) -> None:
+def print_models(
+    engine: Engine, keys: list[Key], settings: ReportSettings, level: float | None = None
+) -> None:
     if pair := lookalikes(filter(None, keys[:KEYS_COMPARED])):
         log.warning("the keys %r and %r look alike, but each has its own model", *pair)
     if settings.as_json:
-        _print_json(models, keys, settings.sums)
+        _print_json(engine, keys, settings.sums, level)
         return
-    fits = models.fits(keys[:MAX_LISTED_MODELS], settings.sums)
+    fits = engine.fits(keys[:MAX_LISTED_MODELS], settings.sums, level)
     if len(keys) <= MAX_FULL_TABLES or settings.sums:
         print(*fits, sep="\n\n")
     else:
@@ -36,14 +38,14 @@ def print_models(models: Models, keys: list[Key], settings: ReportSettings) -> N
     if len(keys) > len(fits):
         print(f"... and {len(keys) - len(fits):,} more models: --json prints them all")
     if len(keys) > MAX_FULL_TABLES:
-        print("", score_table(models.overall_scores()), sep="\n")
+        print("", score_table(engine.overall_scores()), sep="\n")
 
 
-def _print_json(models: Models, keys: list[Key], with_sums: bool) -> None:
+def _print_json(engine: Engine, keys: list[Key], with_sums: bool, level: float | None) -> None:
     separator = "\n"
     sys.stdout.write("[")
     for start in range(0, len(keys), MODELS_PER_REFIT):
-        for fit in models.fits(keys[start : start + MODELS_PER_REFIT], with_sums):
+        for fit in engine.fits(keys[start : start + MODELS_PER_REFIT], with_sums, level):
             sys.stdout.write(separator + fit.model_dump_json())
             separator = ",\n"
     print("\n]")

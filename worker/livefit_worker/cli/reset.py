@@ -4,9 +4,9 @@ import logging
 import sys
 
 from livefit.errors import LivefitError
+from livefit_worker.admin.reset import reset, reset_key
 from livefit_worker.kafka.cluster import connect
-from livefit_worker.kafka.resetting import reset, reset_key
-from livefit_worker.kafka.topics import Names
+from livefit_worker.runtime.names import Names
 from livefit_worker.settings.commands import ResetSettings
 
 log = logging.getLogger(__name__)

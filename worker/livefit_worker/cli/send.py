@@ -2,9 +2,9 @@
 
 import logging
 
-from livefit.reports.tables import counted
+from livefit.text import counted
+from livefit_worker.admin.send import send
 from livefit_worker.kafka.cluster import connect
-from livefit_worker.kafka.sending import send
 from livefit_worker.settings.commands import SendSettings
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from livefit.errors import LivefitError
-from livefit_worker.batch import Batch
+from livefit_worker.columns.batch import Batch
 from livefit_worker.files.spelling import Doubt
 
 PATIENCE_ROWS = 1_000
@@ -47,7 +47,7 @@ class _Evidence:
 
 
 class Convention:
-    """One file's way with one doubt."""
+    """Settles one doubt for one file, from its cells."""
 
     def __init__(
         self,

@@ -15,24 +15,26 @@ from pyarrow import csv
 
 from livefit.errors import LivefitError, gist
 from livefit.jit import Bytes
-from livefit.reports.tables import counted
-from livefit_worker.batch import Batch, first_rows
-from livefit_worker.encoding import texts_as_json
-from livefit_worker.fields import Fields
+from livefit.text import counted
+from livefit_worker.columns.batch import Batch, first_rows
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.files.blocks import blocks
+from livefit_worker.files.charsets import ENCODING_HINT
+from livefit_worker.files.csv_scan import Rows, cells_of, find_rows
 from livefit_worker.files.header import find_header, match_columns, respelt
-from livefit_worker.files.rows import Rows, cells_of, find_rows
+from livefit_worker.files.normalising import SAMPLE_ROWS, Normaliser, kinds
 from livefit_worker.files.tables import Section, Tables
-from livefit_worker.files.text import ENCODING_HINT
-from livefit_worker.files.tidying import SAMPLE_ROWS, Tidier, kinds
 from livefit_worker.files.totals import SAYS_TOTAL, Totals
+from livefit_worker.serde.encoding import texts_as_json
+from livefit_worker.settings.fields import Fields
 from livefit_worker.settings.files import FileSettings
-from livefit_worker.spans import Spans
 
 log = logging.getLogger(__name__)
 
 
 class CsvSource:
+    """Reads a delimited text file as batches."""
+
     partitions = None
 
     def __init__(self, stream: io.BufferedReader, settings: FileSettings, fields: Fields) -> None:
@@ -46,25 +48,27 @@ class CsvSource:
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         match_columns(self._names, fields)
-        tidier = Tidier(self._settings, self._separator, fields)
-        return self._without_totals(tidier.tidied(self._parsed(fields, tidier.plain_mark)), fields)
+        normaliser = Normaliser(self._settings, self._separator, fields)
+        return self._without_totals(
+            normaliser.tidied(self._parsed(fields, normaliser.plain_mark)), fields
+        )
 
-    def messages(self, key: str | None) -> Iterator[Spans]:
+    def messages(self, key: str | None) -> Iterator[BinaryArray]:
         """A row that cannot be read goes as it is, for the worker to reject."""
         parsed = self._parsed(Fields(names := self.names()), lambda field: None)
         if not (first := first_rows(parsed, SAMPLE_ROWS if self._settings.file.is_file() else 1)):
             return
         fields = kinds({name: first.columns[name] for name in names}, key)
-        tidied = Tidier(self._settings, self._separator, fields).tidied(
+        tidied = Normaliser(self._settings, self._separator, fields).tidied(
             itertools.chain([first], parsed)
         )
         for batch in self._without_totals(tidied, fields):
             texts = texts_as_json(batch.columns, key).cast(pl.Binary).to_list()
-            for index in batch.faults:
+            for index in batch.rejects:
                 texts[index] = batch.original(index)
-            for reason, count in Counter(map(gist, batch.faults.values())).items():
+            for reason, count in Counter(map(gist, batch.rejects.values())).items():
                 log.warning("%s sent as written, to be rejected: %s", counted(count, "row"), reason)
-            yield Spans.of(texts)
+            yield BinaryArray.of(texts)
 
     def cells(self, original: bytes) -> dict[str, Any]:
         return dict(zip(self._names, cells_of(original, self._separator), strict=False))
@@ -102,7 +106,7 @@ class CsvSource:
     def _parse(self, section: Section, columns: dict[str, int]) -> Batch:
         (spans, widths, _, numbers, _), width = section.rows, len(section.names)
         ragged = np.flatnonzero(widths != width).tolist()
-        faults = {i: f"the header has {width} fields, the row {widths[i]}" for i in ragged}
+        rejects = {i: f"the header has {width} fields, the row {widths[i]}" for i in ragged}
         for column in numbers.values():  # as Arrow leaves them out
             column[ragged] = np.nan
         cells: dict[str, Any] = {
@@ -119,7 +123,7 @@ class CsvSource:
             cells |= {field: table[str(index)] for field, index in texts.items()}
         if not self._settings.keep_totals:
             cells[SAYS_TOTAL] = section.rows.says_total
-        return Batch(len(widths), cells, faults | section.faults, lambda i: spans.item(i) or b"")
+        return Batch(len(widths), cells, rejects | section.rejects, lambda i: spans.item(i) or b"")
 
     def _read(self, text: Bytes, columns: dict[str, int], width: int) -> pl.DataFrame:
         """Every cell as text, so that no column's type depends on where a block ends."""

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from livefit.errors import LivefitError, no_such_field
-from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields
 from livefit_worker.files.blocks import MAX_ROW_BYTES
-from livefit_worker.files.text import ENCODING_HINT
+from livefit_worker.files.charsets import ENCODING_HINT
+from livefit_worker.settings.fields import MESSAGE_KEY, MESSAGE_TIME, Fields
 
 SEPARATORS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 50
@@ -20,6 +20,8 @@ _UNDECODED = "\ufffd"
 
 
 class Header(NamedTuple):
+    """A table's column names, and where they were found."""
+
     found: int  # how many of the fields it has
     names: list[str]
     separator: str

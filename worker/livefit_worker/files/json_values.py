@@ -9,20 +9,22 @@ import numpy as np
 
 from livefit.errors import LivefitError
 from livefit.jit import Bytes, Ints, kernel
-from livefit_worker.batch import Batch
-from livefit_worker.decoding.decoder import SAMPLE_SIZE, Decoder
-from livefit_worker.decoding.documents import fields_of
-from livefit_worker.fields import Fields
+from livefit_worker.columns.batch import Batch
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.files.blocks import blocks
 from livefit_worker.files.header import refuse_message_parts
-from livefit_worker.files.tidying import with_standard_dates
+from livefit_worker.files.normalising import with_standard_dates
+from livefit_worker.serde.decoder import SAMPLE_SIZE, Decoder
+from livefit_worker.serde.json_parser import fields_of
+from livefit_worker.settings.fields import Fields
 from livefit_worker.settings.files import FileSettings
-from livefit_worker.spans import Spans
 
 QUOTE, BACKSLASH, SPACE, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b'"\\ ,{}[]'
 
 
 class JsonSource:
+    """Reads a file of JSON objects as batches."""
+
     partitions = None
 
     def __init__(self, stream: io.BufferedReader, settings: FileSettings, fields: Fields) -> None:
@@ -31,22 +33,22 @@ class JsonSource:
         # An array, or objects that are spread over lines.
         is_spread = re.match(rb'\s*(\[\s*([{\]]|$)|\{\s*[\r\n]\s*")', stream.peek())
         found = _values(stream) if is_spread else blocks(stream, _split_lines)
-        self._blocks: Iterator[Spans] = (values for values in found if len(values.starts))
+        self._blocks: Iterator[BinaryArray] = (values for values in found if len(values.starts))
         self._decoder = Decoder(fields)
 
     def names(self) -> list[str]:
-        head, first = list[Spans](), list[bytes]()
+        head, first = list[BinaryArray](), list[bytes]()
         while len(first) < SAMPLE_SIZE and (values := next(self._blocks, None)):
             head.append(values)
             first += values.take(slice(SAMPLE_SIZE)).to_list()
         self._blocks = itertools.chain(head, self._blocks)
-        return self._decoder.usual_fields(Spans.of(first))
+        return self._decoder.usual_fields(BinaryArray.of(first))
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         self._decoder = Decoder(fields)
         return with_standard_dates(map(self._decoder.decode, self._blocks), self._settings, fields)
 
-    def messages(self, key: str | None) -> Iterator[Spans]:
+    def messages(self, key: str | None) -> Iterator[BinaryArray]:
         return self._blocks
 
     cells = staticmethod(fields_of)
@@ -55,16 +57,16 @@ class JsonSource:
         return self._decoder.absent_field()
 
 
-def _split_lines(data: bytes) -> tuple[Spans, bytes]:
+def _split_lines(data: bytes) -> tuple[BinaryArray, bytes]:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    lines = Spans.of_lines(data)
+    lines = BinaryArray.of_lines(data)
     filled = lines.array[lines.starts] > SPACE
     filled[~filled] = [bool(line.strip()) for line in lines.take(~filled).to_list()]
     return lines.take(filled), data[data.rfind(b"\n") + 1 :]
 
 
-def _values(stream: io.BufferedReader) -> Iterator[Spans]:
+def _values(stream: io.BufferedReader) -> Iterator[BinaryArray]:
     """The values of a file, and in place of each array its elements."""
     is_open = np.zeros(1, bool)
     yield from blocks(stream, lambda data: _split_values(data, is_open))
@@ -72,10 +74,10 @@ def _values(stream: io.BufferedReader) -> Iterator[Spans]:
         raise LivefitError("the JSON array never ends: the file was cut short")
 
 
-def _split_values(data: bytes, is_open: np.ndarray | None = None) -> tuple[Spans, bytes]:
+def _split_values(data: bytes, is_open: np.ndarray | None = None) -> tuple[BinaryArray, bytes]:
     is_open = np.zeros(1, bool) if is_open is None else is_open
     found, end = _find_values(np.frombuffer(data, np.uint8), is_open)
-    return Spans(data, *found.T), data[end:]
+    return BinaryArray(data, *found.T), data[end:]
 
 
 @kernel

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from livefit.design import times
+from livefit.design.time_units import TimeUnits
+from livefit.design.values import MISSING_MARKS
+from livefit.eventtime import steady
 from livefit.jit import Floats
-from livefit.joining.order import steady
-from livefit.terms import times
-from livefit.terms.time_units import TimeUnits
-from livefit.terms.values import MISSING_MARKS
-from livefit_worker.batch import Batch
-from livefit_worker.merging import Merge
+from livefit_worker.columns.batch import Batch
+from livefit_worker.columns.merge import Merge
 from livefit_worker.pipeline import ARRIVAL
 
 Pair = tuple[Batch | None, Batch | None]
@@ -28,7 +28,7 @@ def timed(batches: Iterable[Batch], field: str | None, units: TimeUnits) -> Iter
     for batch in batches:
         numbers = np.arange(count, count := count + batch.count) * _PER_ROW_S
         arrivals = (
-            times.seconds(field, batch.columns[field], batch.faults, units=units)
+            times.seconds(field, batch.columns[field], batch.rejects, units=units)
             if field
             else numbers
         )
@@ -74,7 +74,7 @@ def from_one_file(
     for number, batch in enumerate(rows):
         originals[number] = batch.original
         arrivals = steady(batch.columns[ARRIVAL])
-        known = times.seconds(field, batch.columns[field], batch.faults, units=units)
+        known = times.seconds(field, batch.columns[field], batch.rejects, units=units)
         labels = _labels_of(batch, number, names, np.maximum(known, arrivals))
         future = pl.concat([future, labels.drop_nans(ARRIVAL).filter(is_given)])
         is_due = future[ARRIVAL] < arrivals[-1]
@@ -91,7 +91,7 @@ def _labels_of(batch: Batch, number: int, names: list[str], arrivals: Floats) ->
     origins = (pl.Series(f"@{name}", column) for name, column in (batch.origins or {}).items())
     labels = pl.DataFrame([*cells, *origins, pl.Series(ARRIVAL, arrivals)])
     labels = labels.with_row_index(_INDEX).with_columns(pl.lit(number).alias(_BATCH))
-    return labels.filter(~np.isin(np.arange(batch.count), list(batch.faults)))
+    return labels.filter(~np.isin(np.arange(batch.count), list(batch.rejects)))
 
 
 def _as_batch(labels: pl.DataFrame, originals: dict[int, Callable[[int], bytes]]) -> Batch | None:

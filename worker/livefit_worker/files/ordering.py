@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from livefit.design import times
+from livefit.design.dates import read_dates
+from livefit.design.direction import MOST_ROWS, is_jumbled, is_newest_first
+from livefit.design.values import Rejects, labels
 from livefit.errors import LivefitError
 from livefit.jit import Floats
-from livefit.terms import times
-from livefit.terms.dates import read_dates
-from livefit.terms.direction import MOST_ROWS, is_jumbled, is_newest_first
-from livefit.terms.values import Faults, labels
-from livefit_worker.batch import Batch
+from livefit_worker.columns.batch import Batch
 from livefit_worker.files.spelling import DATES
 
 SORTED_ROWS = 32_768
@@ -47,18 +47,20 @@ class TimeOrder:
         self, batches: Iterator[Batch], always: bool, is_file: bool
     ) -> Iterator[Batch]:
         """Sort a file that runs newest first, or `always`. A pipe is hardly held up."""
-        head, faults = list[Batch](), Faults()
+        head, rejects = list[Batch](), Rejects()
         moments, keys = np.zeros(0), pl.Series(dtype=pl.String)
         for batch in batches:
             head.append(batch)
             first = batch.split(MOST_ROWS - len(moments))[0]
-            found = times.seconds(self._time, first.columns[self._time], faults)
+            found = times.seconds(self._time, first.columns[self._time], rejects)
             moments, keys = np.append(moments, found), keys.append(self._keys(first))
             is_known = is_newest_first(moments, keys, is_whole=False) is not None
             if len(moments) == MOST_ROWS or (is_known and not (is_file and self._need)):
                 break
-        if faults and np.isnan(moments).all() and (always or self._need):
-            raise LivefitError(f"{faults[min(faults)]}, so the order is unknown: see --order file")
+        if rejects and np.isnan(moments).all() and (always or self._need):
+            raise LivefitError(
+                f"{rejects[min(rejects)]}, so the order is unknown: see --order file"
+            )
         is_backwards, batches = bool(is_newest_first(moments, keys)), itertools.chain(head, batches)
         del head
         if is_backwards or always:
@@ -77,7 +79,7 @@ class TimeOrder:
 
     def _moments(self, batch: Batch) -> Floats:
         """Any unit gives the same order. A row whose time is not readable has no place."""
-        return times.seconds(self._time, batch.columns[self._time], batch.faults)
+        return times.seconds(self._time, batch.columns[self._time], batch.rejects)
 
 
 def unless_newest_first(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from livefit.jit import Floats
-from livefit_worker.merging import Piece
+from livefit_worker.columns.merge import Piece
 
 TICK_S = 0.1
 MAX_PAUSE_S = 5.0

@@ -15,13 +15,13 @@ import pyarrow
 from pyarrow import parquet
 
 from livefit.errors import LivefitError
-from livefit_worker.batch import Batch
-from livefit_worker.decoding.cells import flat_table
-from livefit_worker.decoding.documents import fields_of
-from livefit_worker.encoding import rows_as_json
-from livefit_worker.fields import Fields
+from livefit_worker.columns.batch import Batch
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.files.header import match_columns, respelt
-from livefit_worker.spans import Spans
+from livefit_worker.serde.cells import flat_table
+from livefit_worker.serde.encoding import rows_as_json
+from livefit_worker.serde.json_parser import fields_of
+from livefit_worker.settings.fields import Fields
 
 BATCH_ROWS = 32_768
 _INDEX = "__index_level_"
@@ -36,6 +36,8 @@ def open_parquet(stream: io.BufferedReader) -> parquet.ParquetFile:
 
 
 class ParquetSource:
+    """Reads a Parquet file as batches."""
+
     partitions = None
 
     def __init__(self, file: parquet.ParquetFile, fields: Fields) -> None:
@@ -57,7 +59,7 @@ class ParquetSource:
 
         return map(batch, self._rows())
 
-    def messages(self, key: str | None) -> Iterator[Spans]:
+    def messages(self, key: str | None) -> Iterator[BinaryArray]:
         names = dict(zip(self._stored, self._names, strict=True))
         for rows in self._rows():
             kept = [name for name in rows.column_names if names.get(name, name)]

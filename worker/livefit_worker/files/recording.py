@@ -16,16 +16,16 @@ from pydantic import BaseModel
 
 from livefit.envelope import FORMAT_VERSION, require_known_format
 from livefit.jit import Ints
-from livefit_worker.batch import Batch
-from livefit_worker.decoding.documents import fields_of
-from livefit_worker.decoding.messages import RecordDecoder, without_tombstones
-from livefit_worker.decoding.registry import Description, Registry
-from livefit_worker.fields import Fields
+from livefit_worker.columns.batch import Batch
+from livefit_worker.columns.binary import NULL, BinaryArray
+from livefit_worker.columns.records import Records
 from livefit_worker.files.outputs import writing
 from livefit_worker.files.parquet import reading
-from livefit_worker.records import Records
+from livefit_worker.serde.json_parser import fields_of
+from livefit_worker.serde.record_decoder import RecordDecoder, without_tombstones
+from livefit_worker.serde.registry import Description, Registry
 from livefit_worker.settings.cluster import RegistrySettings
-from livefit_worker.spans import NULL, Spans
+from livefit_worker.settings.fields import Fields
 
 ABOUT = "livefit.recording"
 GROUP_BYTES = 8 << 20
@@ -36,6 +36,8 @@ SCHEMA = pyarrow.schema(
 
 
 class About(BaseModel):
+    """What a recording says of its topic."""
+
     format: int = FORMAT_VERSION
     topic: str
     partitions: int
@@ -81,6 +83,8 @@ def is_recording(file: parquet.ParquetFile) -> bool:
 
 
 class Recording:
+    """Reads a recording as Kafka records, or as batches."""
+
     def __init__(
         self, file: parquet.ParquetFile, fields: Fields, registry: RegistrySettings | None
     ) -> None:
@@ -97,7 +101,7 @@ class Recording:
             for group in range(self._file.num_row_groups):
                 if table := self._file.read_row_group(group):
                     partitions, offsets, times = (np.array(column) for column in table.columns[:3])
-                    keys, values, headers = map(Spans.of_arrow, table.columns[3:])
+                    keys, values, headers = map(BinaryArray.of_arrow, table.columns[3:])
                     yield partitions, Records(offsets, times, keys, values, headers, {}, 0)
 
     def names(self) -> list[str]:
@@ -111,7 +115,7 @@ class Recording:
             if len(kept):
                 yield self._decoder.decode_records(without_tombstones(records), kept)
 
-    def messages(self, key: str | None) -> Iterator[Spans]:
+    def messages(self, key: str | None) -> Iterator[BinaryArray]:
         return (records.values for _, records in self.records())
 
     cells = staticmethod(fields_of)

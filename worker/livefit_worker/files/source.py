@@ -11,16 +11,16 @@ from typing import Any, Protocol, cast
 import pyarrow
 
 from livefit.errors import LivefitError
-from livefit_worker.batch import Batch
+from livefit_worker.columns.batch import Batch
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.extras import needing
-from livefit_worker.fields import Fields
 from livefit_worker.files import blocks
+from livefit_worker.files.charsets import as_utf8, stream_of
 from livefit_worker.files.delimited import CsvSource
 from livefit_worker.files.json_values import JsonSource
-from livefit_worker.files.text import as_utf8, stream_of
 from livefit_worker.settings.cluster import RegistrySettings
+from livefit_worker.settings.fields import Fields
 from livefit_worker.settings.files import FileSettings
-from livefit_worker.spans import Spans
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _PARQUET = rb"PAR1(?![^\0-\x08\x0e-\x1f\r\n]*[\r\n])"
@@ -29,6 +29,8 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class Source(Protocol):
+    """An open data file of any format."""
+
     @property
     def partitions(self) -> int | None:
         """Of the topic, for a recording."""
@@ -39,7 +41,7 @@ class Source(Protocol):
     def batches(self, fields: Fields) -> Iterator[Batch]:
         """A mistake that shows before the first row is raised by this call itself."""
 
-    def messages(self, key: str | None) -> Iterator[Spans]:
+    def messages(self, key: str | None) -> Iterator[BinaryArray]:
         """Each row as a JSON object."""
 
     def cells(self, original: bytes) -> dict[str, Any]:

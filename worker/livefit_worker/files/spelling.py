@@ -37,6 +37,8 @@ def _date_reading(day_first: bool) -> Reading:
 
 
 class Doubt(NamedTuple):
+    """Two ways in which a file's cells could be read."""
+
     option: str
     readings: dict[str, Reading]
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from livefit.design.values import Rejects, number
 from livefit.errors import LivefitError, about_cell
-from livefit.terms.values import Faults, number
-from livefit_worker.fields import Fields
+from livefit_worker.files.csv_scan import Rows, cells_of
 from livefit_worker.files.header import Header, plain_name
-from livefit_worker.files.rows import Rows, cells_of
+from livefit_worker.settings.fields import Fields
 
 ALL = "all"
 
@@ -24,7 +24,7 @@ class Section(NamedTuple):
 
     rows: Rows
     names: list[str]
-    faults: Faults
+    rejects: Rejects
 
 
 class _Line(NamedTuple):
@@ -65,11 +65,11 @@ class Tables:
             raise LivefitError(f"--table {self._choice}: only {self._number} have the fields")
 
     def _cut(self, rows: Rows) -> Iterator[Section]:
-        first, done, faults = 0, 0, Faults()
+        first, done, rejects = 0, 0, Rejects()
         for index in [*self._unusual(rows), count := len(rows.widths)]:
             if (data := self._first_data(rows, done, index)) is not None:
-                yield from self._chosen(rows, first, data, faults)
-                first, faults = data, {}
+                yield from self._chosen(rows, first, data, rejects)
+                first, rejects = data, {}
                 self._enter_table()
             self._is_apart &= index == done
             if (done := index + 1) > count:
@@ -80,18 +80,18 @@ class Tables:
                 self._is_apart or line.follows_blank_line or self._is_title(previous)
             )
             if self._fields <= set(map(plain_name, cells)):
-                yield from self._chosen(rows, first, index, faults)
-                first, faults, self._is_apart = done, {}, False
+                yield from self._chosen(rows, first, index, rejects)
+                first, rejects, self._is_apart = done, {}, False
                 if not self._has_same_names(cells) or self._is_title(previous):
                     self._start = _Start(text, cells, len(cells))
             elif not previous.text and self._has_words_for_numbers(cells):
-                faults[index] = about_cell("a row of words under the header, such as units", text)
+                rejects[index] = about_cell("a row of words under the header, such as units", text)
             elif self._is_another_header(cells, is_apart, self._is_title(previous)):
-                faults[index] = about_cell("a row that looks like another header", text)
+                rejects[index] = about_cell("a row that looks like another header", text)
                 self._start = self._start or _Start(text, None, len(cells))
             elif rows.has_number[index] and len(cells) == len(self._names):
                 self._is_apart = False
-        yield from self._chosen(rows, first, count, faults)
+        yield from self._chosen(rows, first, count, rejects)
         if count:
             self._last, self._blank_lines = self._line(rows, count - 1), b""
         self._blank_lines = (self._blank_lines + rows.tail)[-100:]
@@ -125,9 +125,9 @@ class Tables:
         self._number += bool(names) or self._choice == str(self._number)
         self._names = names or self._names
 
-    def _chosen(self, rows: Rows, start: int, end: int, faults: Faults) -> Iterator[Section]:
+    def _chosen(self, rows: Rows, start: int, end: int, rejects: Rejects) -> Iterator[Section]:
         if self._choice in (None, ALL, str(self._number)):
-            shifted = {index - start: reason for index, reason in faults.items()}
+            shifted = {index - start: reason for index, reason in rejects.items()}
             yield Section(rows.take(slice(start, end)), self._names, shifted)
 
     def _has_same_names(self, cells: list[str]) -> bool:

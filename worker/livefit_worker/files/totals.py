@@ -15,8 +15,8 @@ import polars as pl
 
 from livefit.errors import about_cell
 from livefit.jit import Floats
-from livefit_worker.batch import Batch
-from livefit_worker.files.rows import MEAN_WORDS, SUM_WORDS, cells_of
+from livefit_worker.columns.batch import Batch
+from livefit_worker.files.csv_scan import MEAN_WORDS, SUM_WORDS, cells_of
 
 log = logging.getLogger(__name__)
 
@@ -40,18 +40,20 @@ _CERTAIN = re.compile(r"\W*(grand ?total|sub[- ]?totals?|zwischensumme|gesamt(su
 
 
 class Totals:
+    """Rejects the rows of a table that are totals of its other rows."""
+
     def __init__(self, separator: str, numbers: list[str]) -> None:
         """`numbers` names the columns to add up."""
         self._separator, self._numbers = separator, numbers
         self._previous, self._warned = b"", set[str]()
 
     def rejected(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """The same batches, with a fault for each row of totals."""
+        """The same batches, with a reject for each row of totals."""
         head = list[Batch]()
         for batch in batches:
             head.append(batch)
             whole = Batch.joined(head)
-            sound = (i for i in range(min(len(whole), FIRST_ROWS)) if i not in whole.faults)
+            sound = (i for i in range(min(len(whole), FIRST_ROWS)) if i not in whole.rejects)
             labels = [self._label(whole, index) for index in itertools.islice(sound, 2)]
             if len(labels) == 2 and labels[0] not in (None, labels[1]):
                 head = [Batch.joined([*head, *batches])]
@@ -76,10 +78,10 @@ class Totals:
             sums.add(columns, slice(index + 1, end) if upwards else slice(start, index))
             start, end = (start, index) if upwards else (index + 1, end)
             row = np.array([column[index] for column in columns])
-            is_known = index in batch.faults or self._is_certain(batch, index, label)
+            is_known = index in batch.rejects or self._is_certain(batch, index, label)
             if sums.take(label, row, is_known):
                 problem = about_cell("a row of totals", label, "--keep-totals learns such rows")
-                batch.faults.setdefault(index, problem)
+                batch.rejects.setdefault(index, problem)
             elif not upwards and label not in self._warned and len(self._warned) < MAX_WARNINGS:
                 self._warned.add(label)
                 log.warning("a row says %r but adds up no others, so it is read as data", label)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import python_calamine as calamine
 
 from livefit.errors import LivefitError
-from livefit_worker.fields import Fields
 from livefit_worker.files.header import MAX_LINES_ABOVE_HEADER, respelt
+from livefit_worker.settings.fields import Fields
 
 ROWS_AT_ONCE = 10_000
 

@@ -1,1 +1,1 @@
-"""Kafka as source, sink and store."""
+"""A Kafka client that moves whole record batches. It knows no model."""

@@ -7,7 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import (
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.protocol.consumer import IsolationLevel
 
@@ -28,6 +35,8 @@ EARLIEST, LATEST = OffsetSpec.EARLIEST, OffsetSpec.LATEST
 
 
 class Cluster:
+    """A connection to Kafka, which answers questions and makes consumers and producers."""
+
     def __init__(self, settings: ClusterSettings) -> None:
         self.brokers, self._chosen = settings.brokers, settings.client
         self._config = access.security_config(settings) | {
@@ -90,12 +99,12 @@ class Cluster:
     def topic_id(self, topic: str) -> str | None:
         return self.topic_ids([topic]).get(topic)
 
-    def end_of_epoch(self, place: TopicPartition, epoch: int) -> int:
+    def end_of_epoch(self, tp: TopicPartition, epoch: int) -> int:
         def ask() -> int:
-            leaders = {p["partition_index"]: p["leader_id"] for p in self._layout(place.topic)}
-            if leaders.get(place.partition, -1) < 0:
-                raise errors.LeaderNotAvailableError(place.topic)
-            return internals.end_of_epoch(self.admin, leaders[place.partition], place, epoch)
+            leaders = {p["partition_index"]: p["leader_id"] for p in self._layout(tp.topic)}
+            if leaders.get(tp.partition, -1) < 0:
+                raise errors.LeaderNotAvailableError(tp.topic)
+            return internals.end_of_epoch(self.admin, leaders[tp.partition], tp, epoch)
 
         return int(self._ask(ask))
 
@@ -110,7 +119,7 @@ class Cluster:
                 raise error(topic["name"])
         return described
 
-    def places(
+    def list_offsets(
         self, partitions: Iterable[TopicPartition], at: int, stable: bool = False
     ) -> dict[TopicPartition, int]:
         """The offsets at EARLIEST, LATEST or a time in milliseconds.
@@ -127,13 +136,15 @@ class Cluster:
     def offsets(
         self, partitions: Iterable[TopicPartition], at: int, stable: bool = False
     ) -> dict[int, int]:
-        """As `places`, by partition number."""
-        return {p.partition: offset for p, offset in self.places(partitions, at, stable).items()}
+        """As `list_offsets`, by partition number."""
+        return {
+            p.partition: offset for p, offset in self.list_offsets(partitions, at, stable).items()
+        }
 
     def resolve(self, partitions: list[TopicPartition], position: Position) -> dict[int, int]:
         """The offsets that a user's "earliest", "latest", offset or time stands for."""
         if isinstance(position, int):
-            return {place.partition: position for place in partitions}
+            return {tp.partition: position for tp in partitions}
         offsets = self.offsets(partitions, EARLIEST if position == "earliest" else LATEST)
         if isinstance(position, datetime):
             time_ms = round(position.replace(tzinfo=position.tzinfo or UTC).timestamp() * 1000)
@@ -148,9 +159,11 @@ class Cluster:
         found = self._ask(lambda: self.admin.describe_configs(resources, config_filter="all"))
         return {name: entry["value"] for name, entry in found["topic"][topic].items()}
 
+    def group_commits(self, group: str) -> dict[TopicPartition, OffsetAndMetadata]:
+        return dict(self._ask(lambda: self.admin.list_group_offsets(group))[group])
+
     def group_offsets(self, group: str) -> dict[TopicPartition, int]:
-        found = self._ask(lambda: self.admin.list_group_offsets(group))[group]
-        return {place: answer.offset for place, answer in found.items()}
+        return {tp: commit.offset for tp, commit in self.group_commits(group).items()}
 
     def member_count(self, group: str) -> int:
         def count() -> int:

@@ -8,9 +8,9 @@ from crc32c import crc32c
 
 from livefit.errors import LivefitError
 from livefit.jit import Bytes, Ints, inner_kernel, kernel
+from livefit_worker.columns.binary import NULL, BinaryArray, copy_bytes
 from livefit_worker.kafka import wire
 from livefit_worker.kafka.wire import varint_size, write_varint
-from livefit_worker.spans import NULL, Spans, copy_bytes
 
 MAX_OVERHEAD = wire.HEADER_SIZE + 3 + 4 * 5
 """The most that a batch of one record adds to its key and value."""
@@ -23,7 +23,7 @@ Column = tuple[Bytes, Ints, Ints]
 
 
 class PackedBatch:
-    """Whole but for the producer's identity, which is only known as it is sent."""
+    """A record batch that lacks only its producer's identity, which is known as it is sent."""
 
     def __init__(self, data: Bytes, timestamps: Ints) -> None:
         self.data, self.count = data.data, len(timestamps)
@@ -38,11 +38,15 @@ class PackedBatch:
 
 
 def pack(
-    keys: Spans, values: Spans, timestamps: Ints, max_bytes: int, headers: Spans | None = None
+    keys: BinaryArray,
+    values: BinaryArray,
+    timestamps: Ints,
+    max_bytes: int,
+    headers: BinaryArray | None = None,
 ) -> Iterator[PackedBatch]:
     """As few batches as will hold the records, in order. `headers` are as on the wire."""
     if headers is None:
-        headers = Spans(b"", keys.starts, np.full(len(timestamps), NULL))
+        headers = BinaryArray(b"", keys.starts, np.full(len(timestamps), NULL))
     done = 0
     while done < len(values.starts):
         buffer, rest = np.empty(max_bytes, np.uint8), slice(done, None)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from livefit.jit import Bytes, Ints, inner_kernel, kernel
+from livefit_worker.columns.binary import NULL
 from livefit_worker.kafka import wire
 from livefit_worker.kafka.wire import read_int, read_varint
-from livefit_worker.spans import NULL
 
 # The columns of a table of batches. START and END enclose the records.
 START, END, COUNT, BASE_OFFSET, NEXT_OFFSET, LEADER_EPOCH = range(6)

@@ -1,8 +1,8 @@
 """The latest records of a topic, at a bounded cost."""
 
+from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.kafka.cluster import LATEST, Cluster
-from livefit_worker.kafka.reading import Reader
-from livefit_worker.spans import Spans
+from livefit_worker.kafka.reader import Reader
 
 TAIL_RECORDS = 4_000
 TAIL_FETCH_BYTES = 1 << 20
@@ -20,7 +20,7 @@ class Tail:
         self._reader.skip_to(self._near_ends())
         self._allowance = TAIL_RECORDS
 
-    def poll(self) -> list[Spans]:
+    def poll(self) -> list[BinaryArray]:
         found = (
             [records.values for _, records in self._reader.poll(0)] if self._allowance > 0 else []
         )

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 from crc32c import crc32c
 
+from livefit.design.values import Rejects
 from livefit.errors import LivefitError
 from livefit.jit import Ints
-from livefit.terms.values import Faults
+from livefit_worker.columns.binary import BinaryArray
+from livefit_worker.columns.records import Records
 from livefit_worker.kafka import scan, wire
 from livefit_worker.kafka.compression import inflate_into
-from livefit_worker.records import Records
-from livefit_worker.spans import Spans
 
 MAX_INFLATED_BATCH_BYTES = 64 << 20
 INFLATED_BYTES_PER_FETCH = 32 << 20
@@ -33,7 +33,7 @@ def unpack(
     found, malformed_at = scan.records(np.frombuffer(data, np.uint8), batches, fetch_offset)
     if malformed_at >= 0:
         raise LivefitError(f"the record batch at offset {malformed_at} is malformed")
-    keys, values, headers = (Spans(data, *found[row : row + 2]) for row in (2, 4, 6))
+    keys, values, headers = (BinaryArray(data, *found[row : row + 2]) for row in (2, 4, 6))
     next_offset = int(batches[:, scan.NEXT_OFFSET].max(initial=fetch_offset))
     unreadable = _unreadable(batches, found[0])
     records = Records(found[0], found[1], keys, values, headers, unreadable, next_offset)
@@ -92,10 +92,12 @@ def _inflate(data: bytes, batches: Ints) -> tuple[bytes, Ints]:
     return bytes(buffer[:at]), batches
 
 
-def _unreadable(batches: Ints, offsets: Ints) -> Faults:
+def _unreadable(batches: Ints, offsets: Ints) -> Rejects:
     reason = f"a batch that is damaged, or inflates past {MAX_INFLATED_BATCH_BYTES >> 20} MiB"
-    faults = {}
+    rejects = {}
     for batch in batches[batches[:, scan.COUNT] == scan.UNREADABLE]:
         index = int(np.searchsorted(offsets, batch[scan.BASE_OFFSET]))
-        faults[index] = f"offsets {offsets[index]} to {batch[scan.NEXT_OFFSET] - 1} are in {reason}"
-    return faults
+        rejects[index] = (
+            f"offsets {offsets[index]} to {batch[scan.NEXT_OFFSET] - 1} are in {reason}"
+        )
+    return rejects

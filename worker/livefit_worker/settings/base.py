@@ -18,6 +18,8 @@ Secret = Annotated[Password | None, Field(json_schema_extra={"flag": False})]
 
 
 class Settings(BaseModel):
+    """Options that are checked once, and whose docstrings are their help."""
+
     model_config = ConfigDict(
         frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True
     )

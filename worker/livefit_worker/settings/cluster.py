@@ -33,6 +33,8 @@ CLIENT_OPTIONS: dict[str, type] = {
 
 
 class TrustSettings(Settings):
+    """The certificates for TLS."""
+
     tls_ca: Path | None = None
     """trust the certificates in this PEM file, not the system's"""
     tls_cert: Path | None = None
@@ -57,6 +59,8 @@ class TrustSettings(Settings):
 
 
 class RegistrySettings(TrustSettings):
+    """Where the schema registry is."""
+
     schema_registry: str | None = None
     """the URL of a Confluent-compatible schema registry, for Avro and JSON Schema"""
     schema_registry_auth: Secret = None
@@ -73,6 +77,8 @@ class RegistrySettings(TrustSettings):
 
 
 class ClusterSettings(TrustSettings):
+    """Where Kafka is, and how to sign in."""
+
     brokers: str
     """Kafka's address, as host:port[,host:port]"""
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None

@@ -33,6 +33,8 @@ Position = Annotated[
 
 
 class ReportSettings(Settings):
+    """How models are printed."""
+
     as_json: bool = Field(False, alias="json")
     """print the model documents as JSON"""
     sums: bool = False
@@ -42,6 +44,8 @@ class ReportSettings(Settings):
 class ReplaySettings(
     MayHaveDashboard, RegistrySettings, ReportSettings, JoinSettings, FileSettings, ModelSettings
 ):
+    """The options of `livefit replay`."""
+
     out: Path | None = None
     """write predictions to this .csv, .jsonl or .parquet file"""
     rejects: Path | None = None
@@ -74,6 +78,8 @@ class ReplaySettings(
 
 
 class PipelineSettings(ClusterSettings):
+    """Which pipeline a command is about."""
+
     name: TopicName
     """the pipeline's name, which prefixes its topics (default: the input topic)"""
 
@@ -96,6 +102,8 @@ class RunSettings(
     _InputSettings,
     ModelSettings,
 ):
+    """The options of `livefit run`."""
+
     labels_topic: TopicName | None = None
     """learn each row when its label comes on this topic, keyed alike; needs --id"""
     workers: int = Field(1, ge=1, le=256)
@@ -127,6 +135,8 @@ class RunSettings(
 
 
 class RecordSettings(RegistrySettings, ClusterSettings, _InputSettings):
+    """The options of `livefit record`."""
+
     flags_only = ("out", "from")
 
     out: Path
@@ -142,6 +152,8 @@ class RecordSettings(RegistrySettings, ClusterSettings, _InputSettings):
 
 
 class SendSettings(ClusterSettings, _InputSettings, FileSettings):
+    """The options of `livefit send`."""
+
     key: str | None = None
     """key each message by this field, partitioned as Java clients do"""
     time: str | None = None
@@ -153,6 +165,8 @@ class SendSettings(ClusterSettings, _InputSettings, FileSettings):
 
 
 class ShowSettings(ReportSettings, PipelineSettings):
+    """The options of `livefit show`."""
+
     flags_only = ("key",)  # elsewhere it names a field
 
     key: str | None = None
@@ -162,10 +176,12 @@ class ShowSettings(ReportSettings, PipelineSettings):
 
 
 class DashboardSettings(WebSettings, PipelineSettings):
-    pass
+    """The options of `livefit dashboard`."""
 
 
 class ResetSettings(PipelineSettings):
+    """The options of `livefit reset`."""
+
     flags_only = ("key",)
 
     key: str | None = None
@@ -175,6 +191,8 @@ class ResetSettings(PipelineSettings):
 
 
 class BrokerSettings(Settings):
+    """The options of `livefit broker`."""
+
     port: int = Field(9092, ge=1, le=65000)
     """the first node's port; further nodes take the next ones"""
     nodes: int = Field(1, ge=1, le=9)
@@ -182,6 +200,8 @@ class BrokerSettings(Settings):
 
 
 class DemoSettings(WebSettings):
+    """The options of `livefit demo`."""
+
     data: Literal["stocks", "sensors"] = "stocks"
     """stocks (real, the default) or sensors (a simulated fleet, of which some drift)"""
     no_dashboard: bool = False

@@ -10,6 +10,8 @@ from livefit_worker.settings.base import Settings
 
 
 class FileSettings(Settings):
+    """Which file to read, and what it leaves in doubt."""
+
     file: Path
     """CSV, JSON, Parquet, xlsx or a recording; - is standard input"""
     encoding: str = "utf-8"

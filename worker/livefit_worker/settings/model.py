@@ -4,15 +4,17 @@ from dataclasses import replace
 
 from pydantic import ConfigDict, Field, field_validator
 
+from livefit.duration import Duration, DurationOption, require_time
 from livefit.errors import LivefitError
+from livefit.formula.parser import parse
 from livefit.options import EVERY_FIELD, Options
-from livefit.span import Span, SpanOption, require_time
-from livefit.terms.parser import parse
-from livefit_worker.fields import MESSAGE_KEY, MESSAGE_TIME, Fields, KeyFormat
 from livefit_worker.settings.base import Settings
+from livefit_worker.settings.fields import MESSAGE_KEY, MESSAGE_TIME, Fields, KeyFormat
 
 
 class ModelSettings(Settings, Options):
+    """The library's options, with the fields that name each row's model and the row itself."""
+
     model_config = ConfigDict(extra="ignore")
 
     key: str | None = None
@@ -66,7 +68,9 @@ class ModelSettings(Settings, Options):
 
 
 class JoinSettings(Settings):
-    label_wait: SpanOption = Span.parse("7d")
+    """The limits on what waits for a late label."""
+
+    label_wait: DurationOption = Duration.parse("7d")
     """how long a row waits for its label, and a label for its row"""
     max_pending: int = Field(1_000_000, ge=1)
     """how many rows, and how many labels, may wait in each partition"""

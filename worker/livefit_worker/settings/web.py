@@ -17,6 +17,8 @@ def is_loopback(host: str) -> bool:
 
 
 class WebSettings(Settings):
+    """Where HTTP is served, and to whom."""
+
     host: str = "127.0.0.1"
     """the address to serve HTTP on; any but loopback needs a token"""
     http_port: int = Field(8750, ge=0, le=65535)
@@ -32,5 +34,7 @@ class WebSettings(Settings):
 
 
 class MayHaveDashboard(WebSettings):
+    """For a command that serves the dashboard only when asked."""
+
     dashboard: bool = False
     """serve the live dashboard too"""

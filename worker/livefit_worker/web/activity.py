@@ -6,8 +6,8 @@ from collections import Counter, deque
 import polars as pl
 
 from livefit.errors import gist
-from livefit.learning.store import Key
-from livefit_worker.web.schemas import Reason
+from livefit.parts import Key
+from livefit_worker.web.payloads import Reason
 
 MAX_PREDICTIONS = 100_000
 PREDICTIONS_SHOWN = 120
@@ -21,6 +21,8 @@ PREDICTION_SCHEMA = pl.Schema(
 
 
 class Activity:
+    """The latest predictions, rejects and counts that the dashboard has seen."""
+
     def __init__(self) -> None:
         self.learnt = self.rejected = 0
         self.lag: int | None = None

@@ -2,9 +2,9 @@
 
 from collections import OrderedDict
 
-from livefit.learning.store import Key
-from livefit.reports.documents import Fit
-from livefit_worker.web.schemas import Point
+from livefit.parts import Key
+from livefit.report.documents import Fit
+from livefit_worker.web.payloads import Point
 
 MAX_KEYS = 250
 MAX_POINTS = 200
@@ -12,7 +12,7 @@ MAX_TERMS = 12
 
 
 class History:
-    """When a model's points fill up, every other one goes, so that its whole past still shows."""
+    """Keeps points of each model's past. When they fill up, every other one goes."""
 
     def __init__(self) -> None:
         self._points: OrderedDict[Key, list[Point]] = OrderedDict()

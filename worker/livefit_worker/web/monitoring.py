@@ -13,10 +13,10 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from livefit.reports.predictions import STATUSES
-from livefit.stepping import UNLEARNT
-from livefit_worker.kafka.state import Progress
-from livefit_worker.kafka.vitals import ALARMS, Vitals
+from livefit.results import STATUSES
+from livefit.step import UNLEARNT
+from livefit_worker.runtime.health import ALARMS, Health
+from livefit_worker.runtime.state import Progress
 
 _COUNTERS = {
     "predictions": "Predictions committed",
@@ -37,8 +37,7 @@ def _statuses(progress: Progress) -> dict[str, int]:
 
 
 def _unlearnt(progress: Progress) -> dict[str, int]:
-    never_labelled = progress.labels.unlabelled if progress.labels else 0
-    others = {"rejected": progress.rejects, "never_labelled": never_labelled}
+    others = {"rejected": progress.rejects, "never_labelled": progress.unlabelled}
     return dict.fromkeys(UNLEARNT, 0) | progress.unlearnt | others
 
 
@@ -48,10 +47,10 @@ _BREAKDOWNS = (
 )
 
 
-def add_monitoring(app: FastAPI, vitals: Vitals) -> None:
+def add_monitoring(app: FastAPI, health: Health) -> None:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_VitalsCollector(vitals))
+    registry.register(_HealthCollector(health))
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
@@ -59,14 +58,14 @@ def add_monitoring(app: FastAPI, vitals: Vitals) -> None:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/healthz", response_class=PlainTextResponse)
-    def health(response: Response) -> str:
+    def liveness(response: Response) -> str:
         """503 when the main loop has hung."""
-        return _verdict(response, vitals.is_alive, "hung")
+        return _verdict(response, health.is_alive, "hung")
 
     @app.get("/readyz", response_class=PlainTextResponse)
     def readiness(response: Response) -> str:
         """503 until the models are restored, and while records cannot be handled."""
-        return _verdict(response, vitals.is_ready, "not ready")
+        return _verdict(response, health.is_ready, "not ready")
 
 
 def _verdict(response: Response, is_well: bool, complaint: str) -> str:
@@ -74,37 +73,42 @@ def _verdict(response: Response, is_well: bool, complaint: str) -> str:
     return "ok" if is_well else complaint
 
 
-class _VitalsCollector(Collector):
-    def __init__(self, vitals: Vitals) -> None:
-        self._vitals = vitals
+class _HealthCollector(Collector):
+    def __init__(self, health: Health) -> None:
+        self._health = health
 
     def collect(self) -> Iterator[Metric]:
-        vitals = self._vitals
+        health = self._health
         for name, meaning in _COUNTERS.items():
             counter = CounterMetricFamily(f"livefit_{name}", meaning, labels=["partition"])
-            for partition, progress in vitals.progress.items():
+            for partition, progress in health.progress.items():
                 counter.add_metric([str(partition)], getattr(progress, name))
             yield counter
         for name, label, meaning, counts in _BREAKDOWNS:
             counter = CounterMetricFamily(f"livefit_{name}", meaning, labels=["partition", label])
-            for partition, progress in vitals.progress.items():
+            for partition, progress in health.progress.items():
                 for kind, count in counts(progress).items():
                     counter.add_metric([str(partition), kind], count)
             yield counter
-        joins = {partition: p.labels for partition, p in vitals.progress.items() if p.labels}
+        joins = {
+            partition: dict(p) | dict(p.labels)
+            for partition, p in health.progress.items()
+            if p.labels
+        }
         for name, (family, meaning) in _JOIN_FIGURES.items():
             metric = family(f"livefit_{name}", meaning, labels=["partition"])
             for partition, join in joins.items():
-                metric.add_metric([str(partition)], getattr(join, name))
+                metric.add_metric([str(partition)], join[name])
             yield metric
         alarm = GaugeMetricFamily("livefit_alarm", "1 while this is wrong", labels=["kind"])
         for kind in ALARMS:
-            alarm.add_metric([kind], kind in vitals.alarms)
+            alarm.add_metric([kind], kind in health.alarms)
         yield alarm
         lag = GaugeMetricFamily("livefit_lag", "Offsets not yet committed", labels=["partition"])
-        for partition, offsets in vitals.lag.items():
+        for partition, offsets in health.lag.items():
             lag.add_metric([str(partition)], offsets)
         yield lag
-        yield GaugeMetricFamily("livefit_models", "Models in memory", vitals.models)
-        yield GaugeMetricFamily("livefit_ready", "1 when /readyz is ok", vitals.is_ready)
-        yield CounterMetricFamily("livefit_restarts", "Restores after an error", vitals.restarts)
+        yield GaugeMetricFamily("livefit_models", "Models in memory", health.models)
+        yield GaugeMetricFamily("livefit_memory_share", "Of --max-memory", health.memory_share)
+        yield GaugeMetricFamily("livefit_ready", "1 when /readyz is ok", health.is_ready)
+        yield CounterMetricFamily("livefit_restarts", "Restores after an error", health.restarts)

@@ -1,24 +1,24 @@
-"""Feeding a board from a replay in this process."""
+"""Feeding the dashboard from a replay in this process."""
 
 import time
 
 import numpy as np
 
-from livefit_worker.batch import Batch
+from livefit_worker.columns.batch import Batch
 from livefit_worker.files.replay import Replay
 from livefit_worker.web.activity import MAX_REJECTS
-from livefit_worker.web.board import Board
+from livefit_worker.web.dashboard_state import DashboardState
 
 TURN_S = 0.1
-"""About how long a step may keep the board from the API."""
+"""About how long a step may keep the lock from the API."""
 FIRST_STEP_ROWS = 1_000
 
 
-def feed(board: Board, replay: Replay) -> None:
+def feed(state: DashboardState, replay: Replay) -> None:
     size = FIRST_STEP_ROWS
     for rows, labels in replay.pairs:
         if rows is None or labels:  # the two must be taken together
-            _step(board, replay, rows, labels)
+            _step(state, replay, rows, labels)
             continue
         done = 0
         while done < rows.count:
@@ -26,22 +26,24 @@ def feed(board: Board, replay: Replay) -> None:
                 rows.take(np.arange(done, min(done + size, rows.count))),
                 time.monotonic(),
             )
-            _step(board, replay, part, None)
+            _step(state, replay, part, None)
             done += part.count
             size = max(int(part.count * TURN_S / (time.monotonic() - started)), FIRST_STEP_ROWS)
-    with board.lock:
+    with state.lock:
         replay.finish()
-        board.finished = True
-        board.note_change()
+        state.finished = True
+        state.note_change()
 
 
-def _step(board: Board, replay: Replay, rows: Batch | None, labels: Batch | None) -> None:
+def _step(state: DashboardState, replay: Replay, rows: Batch | None, labels: Batch | None) -> None:
     time.sleep(0.002)  # locks are not fair: let a waiting request in
-    with board.lock:
-        outcome, tally = replay.step(rows, labels), replay.tally
-        board.activity.note_totals(tally.read, tally.learnt, tally.rejected.total())
-        board.activity.note_predictions(outcome.predictions)
-        for index, reason in list(outcome.faults.items())[-MAX_REJECTS:]:
+    with state.lock:
+        outcome, summary = replay.step(rows, labels), replay.summary
+        state.activity.note_totals(
+            summary.read, summary.statistics.learnt, summary.rejected.total()
+        )
+        state.activity.note_predictions(outcome.predictions)
+        for index, reason in list(outcome.rejects.items())[-MAX_REJECTS:]:
             assert rows
-            board.activity.note_reject(reason, rows.original(index).decode(errors="replace"))
-        board.note_change()
+            state.activity.note_reject(reason, rows.original(index).decode(errors="replace"))
+        state.note_change()

@@ -34,6 +34,8 @@ def new_app() -> FastAPI:
 
 
 class Guard:
+    """Lets a request through only from loopback, or with the token."""
+
     def __init__(self, app: ASGIApp, settings: WebSettings) -> None:
         self._app, self._is_local = app, is_loopback(settings.host)
         self._token = settings.token.get_secret_value().encode() if settings.token else None

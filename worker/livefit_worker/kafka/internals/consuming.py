@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 
+from livefit_worker.columns.records import Records
 from livefit_worker.kafka.unpack import unpack
-from livefit_worker.records import Records
 
 MAX_FETCHES_PER_POLL = 500
 IDLE_WAIT_S = 0.05
@@ -65,11 +65,10 @@ def join_group(consumer: KafkaConsumer, timeout_s: float) -> bool:
 
 
 def committed_offsets(
-    consumer: KafkaConsumer, places: list[TopicPartition], timeout_s: float
-) -> dict[TopicPartition, int]:
+    consumer: KafkaConsumer, tps: list[TopicPartition], timeout_s: float
+) -> dict[TopicPartition, OffsetAndMetadata]:
     """`committed` for many partitions. Unlike the admin client, it waits for open transactions."""
-    found = consumer._coordinator.fetch_committed_offsets(places, timeout_ms=timeout_s * 1000)
-    return {place: answer.offset for place, answer in found.items()}
+    return dict(consumer._coordinator.fetch_committed_offsets(tps, timeout_ms=timeout_s * 1000))
 
 
 def must_rejoin(consumer: KafkaConsumer) -> bool:

@@ -1,0 +1,1 @@
+"""Formulas: their terms, and how they are parsed and spelt."""

@@ -1,0 +1,61 @@
+"""Predicting a row from its model's factor, with an interval."""
+
+import math
+
+from livefit import results as out
+from livefit.algebra import factor as factors
+from livefit.algebra.student import quantile
+from livefit.design import rows
+from livefit.jit import Floats, inner_kernel
+from livefit.learn import decay
+from livefit.learn.rules import Rules
+from livefit.learn.totals import Workspace
+from livefit.state.arrays import ShardArrays
+
+
+@inner_kernel
+def predict(
+    arrays: ShardArrays,
+    rules: Rules,
+    slot: int,
+    z: Floats,
+    weight: float,
+    result: Floats,
+    work: Workspace,
+) -> bool:
+    """The same sweep rotates the row in, at this weight. Says whether the factor took it well."""
+    first = arrays.metadata[slot].leader
+    leader, factor = arrays.statistics[first], arrays.factors[first]
+    model = leader.whole
+    residual_sum, has_errors = factors.residual_sum(factor, rules.width)
+    prediction, leverage, rank, determined = factors.sweep(
+        factor, z, rules.width, weight, leader.usual_weight, work.rest
+    )
+    has_rows = model.n >= rules.min_rows
+    is_ok = has_rows and determined and z[rows.KIND] == rows.COMPLETE
+    result[out.STATUS] = out.OK if is_ok else out.UNDETERMINED
+    if has_rows:
+        result[out.PREDICTION] = prediction
+
+    dof = decay.effective_rows(model) - rank
+    if is_ok and dof >= 1:
+        # As if the decay weights were scaled to add up to the effective number of rows.
+        noise = model.mass / (model.mass2 * z[rows.WEIGHT])
+        result[out.LOWER], result[out.UPPER] = dof, residual_sum / dof * (noise + leverage)
+        result[out.DEVIATION] = 1.0 if has_errors else math.nan
+    return determined and weight * leverage < factors.MAX_CANCELLATION
+
+
+@inner_kernel
+def add_intervals(series: Floats, results: Floats) -> None:
+    """Apart from the main loop, in which this long chain would hold up the next row.
+
+    So far LOWER has the degrees of freedom, and UPPER the variance of the prediction's error.
+    """
+    for i in range(results.shape[1]):
+        prediction, deviation = results[out.PREDICTION, i], math.sqrt(results[out.UPPER, i])
+        deviation = deviation if deviation < math.inf else math.nan
+        margin = quantile(series, results[out.LOWER, i]) * deviation
+        results[out.LOWER, i], results[out.UPPER, i] = prediction - margin, prediction + margin
+        results[out.DEVIATION, i] *= deviation
+        results[out.Z_SCORE, i] = (results[out.ACTUAL, i] - prediction) / results[out.DEVIATION, i]

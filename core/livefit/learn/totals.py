@@ -1,0 +1,125 @@
+"""A model as the sum of its shards, and the factor derived from that."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from livefit.algebra import factor as factors
+from livefit.algebra.simd import LANES
+from livefit.algebra.solve import Solution, solve
+from livefit.algebra.sums import add_row, merge, position, triangle_size
+from livefit.design import rows
+from livefit.jit import Floats, inner_kernel, lean_kernel
+from livefit.learn import decay, window
+from livefit.learn.rules import Rules
+from livefit.state.arrays import WEIGHT_TOTALS, Record, ShardArrays
+
+FADED_LEVEL = 1e-18
+"""A level with a smaller share of the weight cannot be the reference: the rest add up to 1."""
+WINDOWS_PER_DERIVATION = 4
+_NEGLIGIBLE_DECAY = 1e-40
+
+
+class Workspace(NamedTuple):
+    """Scratch arrays, since the kernels allocate nothing."""
+
+    total: Floats
+    products: Floats
+    rest: Floats
+    solution: Solution
+
+    @classmethod
+    def of(cls, width: int) -> Self:
+        size, rest = triangle_size(width), np.zeros(factors.padded(width))
+        return cls(np.zeros((2, size)), np.zeros((2, size + LANES)), rest, Solution.of(width))
+
+
+@lean_kernel
+def add_up(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace, whole: Record) -> None:
+    """Write a model's sums to `work.total`, and their weight totals to `whole`."""
+    first = slot = arrays.metadata[slot].leader
+    whole.learnt = whole.n = whole.mass = whole.mass2 = whole.time = 0.0
+    while True:
+        own = arrays.statistics[slot].own
+        if own.learnt:
+            whole.time = max(whole.time, own.time) if whole.learnt else own.time
+            whole.learnt += own.learnt
+        slot = arrays.metadata[slot].next
+        if slot == first:
+            break
+    whole.landmark = decay.landmark_for(rules, decay.latest_clock(rules, whole))
+
+    for at in range(work.total.shape[1]):
+        work.total[0, at] = work.total[1, at] = 0.0
+    while True:
+        own = arrays.statistics[slot].own
+        if window.has_window(rules):
+            _add_window(arrays, rules, slot, work, whole)
+        elif own.learnt:
+            scale = decay.weight_at(rules, own.landmark, whole.landmark)
+            merge(work.total, arrays.sums[slot], scale if scale > _NEGLIGIBLE_DECAY else 0.0)
+            whole.n += own.n
+            whole.mass += scale * own.mass
+            whole.mass2 += scale * scale * own.mass2
+        slot = arrays.metadata[slot].next
+        if slot == first:
+            break
+
+
+@inner_kernel
+def _add_window(
+    arrays: ShardArrays, rules: Rules, slot: int, work: Workspace, whole: Record
+) -> None:
+    stats = arrays.statistics[slot]
+    for number in range(stats.first, stats.end):
+        z = arrays.windows[window.index_of(arrays.metadata[slot], number)]
+        if window.has_left(rules, z, whole):
+            stats.first += 1
+            continue
+        weight = decay.weight_at(rules, decay.clock_of(rules, z), whole.landmark)
+        decay.count_in(whole, weight, 1)
+        if weight > _NEGLIGIBLE_DECAY:
+            add_row(work.total, z, rules.width, weight * z[rows.WEIGHT], work.products)
+
+
+@lean_kernel
+def refit(rules: Rules, sums: Floats, whole: Record, solution: Solution) -> float:
+    """Solve without the reference levels. Returns the ridge penalty, on the scale of the sums."""
+    width, (witness, reduced) = rules.width, rules.coding
+    for j in range(width):
+        solution.excluded[j] = j == 0 and not rules.intercept
+    for category in range(len(witness)):
+        total, reference = 0.0, width
+        for j in range(width):
+            total += sums[0, position(j, j, width)] if witness[category, j] >= 0 else 0.0
+        for j in range(width):
+            if witness[category, j] >= 0 and sums[0, position(j, j, width)] > FADED_LEVEL * total:
+                reference = min(reference, witness[category, j])
+        for j in range(width):
+            solution.excluded[j] |= reduced[category, j] == reference
+    penalty = rules.ridge * decay.weight_at(rules, decay.latest_clock(rules, whole), whole.landmark)
+    solve(sums, whole.n, penalty, solution)
+    return penalty
+
+
+@lean_kernel
+def rederive(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace) -> None:
+    leader = arrays.metadata[slot].leader
+    stats = arrays.statistics[leader]
+    add_up(arrays, rules, leader, work, stats.whole)
+    refit(rules, work.total, stats.whole, work.solution)
+    factors.derive(work.solution, arrays.factors[leader])
+    stats.usual_weight = work.total[0, 0] / stats.whole.mass
+    stats.countdown = stats.whole.n * (WINDOWS_PER_DERIVATION if window.has_window(rules) else 1)
+
+
+def totals(
+    arrays: ShardArrays, rules: Rules, slots: Sequence[int], work: Workspace
+) -> tuple[Floats, np.ndarray]:
+    """The sums of these slots' whole models, and their weight totals."""
+    sums, weights = np.empty((len(slots), *work.total.shape)), np.zeros(len(slots), WEIGHT_TOTALS)
+    for i, slot in enumerate(slots):
+        add_up(arrays, rules, slot, work, weights[i])
+        sums[i] = work.total
+    return sums, weights

@@ -1,1 +1,0 @@
-"""The learners that a model can run: the exact one, and river's beside it."""

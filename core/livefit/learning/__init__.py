@@ -1,1 +1,0 @@
-"""What models remember, and how each row changes it."""

@@ -1,0 +1,55 @@
+"""What a reader of a fit should know, in plain words."""
+
+from collections.abc import Iterator
+
+from livefit.design.layout import Layout
+from livefit.formula.expressions import Field, Lag, a_row_earlier, spell
+from livefit.formula.terms import Formula, Term
+from livefit.report.documents import Fit
+from livefit.text import counted
+
+FEW_DEGREES_OF_FREEDOM = 10
+NOTABLE_AUTOCORRELATION = 0.3
+
+
+def notes(fit: Fit, layout: Layout) -> Iterator[str]:
+    if fit.dof < FEW_DEGREES_OF_FREEDOM:
+        yield f"Too few rows to be sure of much: {fit.dof:.3g} more than there are coefficients."
+    if unknown := [term.name for term in fit.terms if term.estimate is None]:
+        yield f"Not determined (constant, or collinear with earlier terms): {', '.join(unknown)}"
+    for category, (first, second) in layout.lookalikes.items():
+        name = spell(category, quoted=False)
+        yield f"{name} has the levels {first!r} and {second!r}, which are fitted apart."
+    if (fit.drift.autocorrelation or 0) > NOTABLE_AUTOCORRELATION:
+        yield (
+            f"The errors are autocorrelated ({fit.drift.autocorrelation:.2f}), so the standard "
+            f"errors are too small.{_lag_advice(layout.formula)}"
+        )
+    if fit.drift.active:
+        side = "above" if fit.drift.direction == "high" else "below"
+        yield (
+            f"Drift: actual values have lately run {side} the predictions. "
+            "A shorter half-life or window would follow them sooner."
+        )
+    for other in fit.compared:
+        if other.diverged:
+            yield f"{other.learner} has diverged: try a smaller --river lr, or scale the features."
+        if other.shards > 1:
+            yield (
+                f"{other.learner} runs apart on each of {other.shards} partitions, and its "
+                "coefficients are those of the largest."
+            )
+    if fit.wild_rows:
+        yield f"Not learnt: {counted(fit.wild_rows, 'row')} with a wild timestamp."
+    if fit.late_rows:
+        yield f"Not learnt: {counted(fit.late_rows, 'row')} too old for the window or half-life."
+    if fit.held_rows:
+        yield "The last row is far in time from the others, and waits for the next to confirm it."
+
+
+def _lag_advice(formula: Formula) -> str:
+    target = formula.target
+    lagged = Term(tuple(map(a_row_earlier, target.factors)))
+    if lagged in formula.terms or not all(isinstance(i, Field | Lag) for i in target.inputs):
+        return ""
+    return f" If rows come in one order with their targets, the term {lagged} may help."

@@ -1,0 +1,65 @@
+"""The array of results that learners fill, and predictions as users see them."""
+
+import math
+import struct
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from livefit.jit import Floats
+
+PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, DEVIATION, N, STATUS = range(8)
+LEARNT, ALARM, WILD, LATE = range(8, SIZE := 12)
+"""The results' rows. The last four say what the row set off: how many rows were learnt, a drift
+alarm's direction, whether an earlier row's time turned out wild, and whether its own was too old.
+Then comes a row for the predictions of each of `Options.others`."""
+SHOWN = PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS
+SCORED = PREDICTION, UPPER, DEVIATION, STATUS
+"""What scoring needs of a prediction."""
+
+STATUSES = ("ok", "undetermined", "missing_feature")
+OK, UNDETERMINED, MISSING_FEATURE = range(3)
+_STATUS_COLUMN = pl.Series("status", STATUSES, pl.Enum(STATUSES))
+_read_result = struct.Struct("3d24x2d").unpack_from
+
+
+class Prediction(NamedTuple):
+    """A prediction with its interval, from `n` earlier rows."""
+
+    prediction: float | None
+    lower: float | None
+    upper: float | None
+    n: int
+    status: str
+
+
+def as_prediction(results: memoryview) -> Prediction:
+    """The one row of a kernel's results."""
+    prediction, lower, upper, n, status = _read_result(results)
+    if not math.isfinite(prediction + lower + upper):
+        prediction, lower, upper = (
+            v if math.isfinite(v) else None for v in (prediction, lower, upper)
+        )
+    return tuple.__new__(Prediction, (prediction, lower, upper, int(n), STATUSES[int(status)]))
+
+
+def publish_other(results: Floats, row: int, min_rows: int) -> None:
+    """Swap another learner's predictions with the exact ones. It has no intervals."""
+    results[[PREDICTION, row]] = results[[row, PREDICTION]]
+    results[PREDICTION, results[N] < min_rows] = results[[LOWER, UPPER, Z_SCORE]] = math.nan
+    complete = results[STATUS] != MISSING_FEATURE
+    results[STATUS, complete] = np.where(np.isnan(results[PREDICTION, complete]), UNDETERMINED, OK)
+
+
+def as_columns(results: Floats, others: list[str]) -> list[pl.Series]:
+    numbers = zip(("prediction", "lower", "upper", "actual", "z_score"), results, strict=False)
+    return [
+        *(pl.Series(name, values, nan_to_null=True) for name, values in numbers),
+        pl.Series("n", results[N].astype(int)),
+        _STATUS_COLUMN.gather(results[STATUS].astype("u4")),
+        *(
+            pl.Series(name.replace("-", "_"), values, nan_to_null=True)
+            for name, values in zip(others, results[SIZE:], strict=True)
+        ),
+    ]

@@ -1,0 +1,1 @@
+"""Where shards are kept in memory, which rows go to which, and how they are stored."""

@@ -1,0 +1,233 @@
+"""Giving each shard a slot in the arrays, within the bound on memory."""
+
+import contextlib
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from livefit import memory
+from livefit.design.layout import Layout
+from livefit.jit import Ints, capacity, grown
+from livefit.options import Options
+from livefit.parts import UNPLACED, Key
+from livefit.state.arrays import FIGURES, SLOT_METADATA, ShardArrays, SlotFormat, flat
+
+NOBODY = 0
+"""A slot that stays empty, for predicting rows whose key has no model."""
+GROUP_BYTES = 4 << 20
+"""Shards are copied so many at a time, so that saving or widening needs little memory itself."""
+_FREE = -2
+_KEY_BYTES = 250  # its text, and its entries in the dictionaries
+
+
+class Store:
+    """Every shard in memory. Those with one key are linked in a ring, and make one model."""
+
+    def __init__(self, options: Options, layout: Layout) -> None:
+        self.options, self.max_bytes = options, int(options.max_memory or memory.default_bound())
+        self.is_limited, self._next_to_publish = True, 0
+        self._use(SlotFormat(options, layout))
+        self.arrays, self.window_rows = self.format.blank(1), 0
+        self.arrays.metadata["partition"] = _FREE
+        self.keys: list[Key] = [None]  # by slot
+        self.slots: dict[int, dict[Key, int]] = defaultdict(dict)  # by partition
+        self.leaders: dict[Key, int] = {}
+        self.attached: dict[int, dict[str, Any]] = defaultdict(dict)
+        """Other learners' states by slot and name: bytes as loaded, or objects with `to_bytes`."""
+        self.on_relink: Callable[[Iterable[int]], None] = lambda slots: None
+        """Is told of the models that have gained or lost rows by gaining or losing a shard."""
+        self._free: list[int] = []
+
+    @property
+    def bytes_used(self) -> int:
+        return self.bytes_with(self.layout.width)
+
+    @property
+    def spare_bytes(self) -> float:
+        return max(self.max_bytes - self.bytes_used, 0) if self.is_limited else math.inf
+
+    @property
+    def spare_slots(self) -> float:
+        return len(self._free) + self.spare_bytes / self.slot_bytes
+
+    def bytes_with(self, width: int) -> int:
+        """At most what the shards would take with so many columns."""
+        ratio = width / self.layout.width
+        growing = self.slot_bytes * ratio**2 - self._fixed_bytes * (ratio**2 - 1)
+        return int(len(self.keys) * growing + self.window_rows * self.format.row_bytes * ratio)
+
+    def require_room(self, more_bytes: float) -> None:
+        """Stored shards are loaded past the bound, but not so far that the process is killed."""
+        if self.bytes_used + more_bytes > max(self.max_bytes, memory.limit() - memory.IDLE_BYTES):
+            problem = f"the stored models do not fit in {memory.limit() / 1e6:,.0f} MB of memory"
+            raise memory.StateTooLargeError(problem)
+
+    def slots_in(self, partition: int) -> Ints:
+        return np.flatnonzero(self.arrays.metadata["partition"][: len(self.keys)] == partition)
+
+    def in_groups(self, slots: Ints) -> list[Ints]:
+        size = GROUP_BYTES // self.format.defaults.nbytes + 1
+        return [slots[start : start + size] for start in range(0, len(slots), size)]
+
+    def slot_for(self, key: Key, partition: int) -> int:
+        """The shard's slot, made if it is new."""
+        return self.slots[partition].get(key) or int(self.slots_for([key], partition)[0])
+
+    def slots_for(self, keys: list[Key], partition: int) -> Ints:
+        """As `slot_for`, for keys that are distinct."""
+        known, unplaced = self.slots[partition], self.slots[UNPLACED]
+        if new := [key for key in keys if key not in known]:
+            placed = {key: unplaced.pop(key) for key in new if key in unplaced} if unplaced else {}
+            fresh = [key for key in new if key not in placed]
+            placed.update(zip(fresh, self._add(fresh), strict=True))
+            known.update(placed)
+            metadata, slots = self.arrays.metadata, np.fromiter(placed.values(), np.int64)
+            metadata["partition"][slots], metadata["changed"][slots] = partition, True
+            metadata[["changed_from", "saved_first", "saved_end"]][slots] = 0
+        return np.fromiter(map(known.__getitem__, keys), np.int64, len(keys))
+
+    def ring(self, slot: int) -> list[int]:
+        """The slots of one model, from this one on."""
+        ring, following = [slot], self.arrays.metadata["next"]
+        while following[ring[-1]] != slot:
+            ring.append(int(following[ring[-1]]))
+        return ring
+
+    def shared(self, slots: Ints) -> Ints:
+        """Those of these shards that are not the whole of their models."""
+        has_rings = len(self.keys) - 1 - len(self._free) > len(self.leaders)
+        return slots[self.arrays.metadata["next"][slots] != slots] if has_rings else slots[:0]
+
+    def take_unpublished(self, most: int) -> list[Key]:
+        flags = self.arrays.metadata["unpublished"][: len(self.keys)]
+        slots = np.flatnonzero(flags)
+        slots = np.roll(slots, -np.searchsorted(slots, self._next_to_publish))[:most]
+        flags[slots], self._next_to_publish = False, int(slots[-1]) + 1 if len(slots) else 0
+        return [self.keys[slot] for slot in slots.tolist()]
+
+    def remove(self, slot: int) -> None:
+        metadata = self.arrays.metadata
+        del self.slots[metadata["partition"][slot]][self.keys[slot]]
+        self.on_relink(self._unlink(slot))
+        self.arrays.statistics[slot] = 0
+        metadata[["partition", "changed", "is_stored", "unpublished"]][slot] = _FREE, 0, 0, 0
+        self.attached.pop(slot, None)
+        self._free.append(slot)
+
+    def keep_only(self, partitions: Collection[int]) -> None:
+        """Drop the shards of all other partitions, and hand their memory back to the system."""
+        if not any(slots for number, slots in self.slots.items() if number not in partitions):
+            return
+        kept = np.flatnonzero(np.isin(self.arrays.metadata["partition"], list(partitions)))
+        kept = np.append(NOBODY, kept[kept < len(self.keys)])
+        shared = np.searchsorted(kept, self.shared(kept))
+        for name in ShardArrays._fields[:-1]:  # one by one, so that each old array is freed
+            self.arrays = self.arrays._replace(**{name: getattr(self.arrays, name)[kept]})
+        metadata, old_slots = self.arrays.metadata, kept.tolist()
+        sizes, starts = metadata["capacity"], np.cumsum(metadata["capacity"]) - metadata["capacity"]
+        rows = np.repeat(metadata["start"] - starts, sizes) + np.arange(sizes.sum())
+        self.arrays = self.arrays._replace(windows=self.arrays.windows[rows])
+        metadata["start"], self.window_rows = starts, len(rows)
+        attached = ((new, self.attached.get(old)) for new, old in enumerate(old_slots))
+        self.attached = defaultdict(dict, ((slot, states) for slot, states in attached if states))
+        self.keys, self.leaders, self._free = [self.keys[slot] for slot in old_slots], {}, []
+        self.slots = defaultdict(dict)
+        for partition in partitions:
+            slots = self.slots_in(partition).tolist()
+            self.slots[partition] = {self.keys[slot]: slot for slot in slots}
+            self._link(slots)
+        self.on_relink(np.unique(metadata["leader"][shared]))
+
+    @contextlib.contextmanager
+    def isolated(self, partition: int) -> Iterator[None]:
+        """For a while, each of a partition's shards is a whole model, and no limit holds."""
+        for slot in (shared := self.shared(self.slots_in(partition)).tolist()):
+            self._unlink(slot)
+        others, own = self.leaders, self.slots[partition]
+        others = {key: slot for key, slot in others.items() if own.get(key) != slot}
+        self.leaders, self.is_limited = {}, False
+        self._link(list(own.values()))
+        self.on_relink(shared)
+        yield
+        self.leaders, self.is_limited = others, True
+        self._link(list(own.values()))
+        self.on_relink(self.shared(self.slots_in(partition)))
+
+    def adopt(self, layout: Layout, source: "Store | None" = None) -> None:
+        """Move all shards, or those of the `source`, to a layout with more columns."""
+        if layout is self.layout and not source:
+            return
+        source, new = source or self, SlotFormat(self.options, layout)
+        old, arrays, count, rows = source.format, source.arrays, len(self.keys), source.window_rows
+        self._use(new)
+        self.window_rows, spare = rows, self.spare_bytes
+        wide = new.blank(
+            capacity(count, count + spare / self.slot_bytes),
+            rows and capacity(rows, rows + spare / new.row_bytes),
+        )
+        here, there = (np.hstack([*f.fields(old.layout).values()]) for f in (old, new))
+        for slots in self.in_groups(np.arange(count)):
+            images = new.defaults.repeat(len(slots), axis=0)
+            images[:, there] = arrays.images(slots)[:, here]
+            wide.put_images(slots, images)
+        wide.metadata[:count] = arrays.metadata[:count]
+        cells = (np.hstack([*f.row_fields(old.layout).values()]) for f in (old, new))
+        for here, there in zip(*cells, strict=True) if rows else ():
+            flat(wide.windows)[:rows, there] = flat(arrays.windows)[:rows, here]
+        self.arrays = wide
+
+    def savepoint(self, slot: int) -> Callable[[], None]:
+        """A function that undoes `adopt` and this slot's lags, if nothing has been learnt since."""
+        arrays, rows, old = self.arrays, self.window_rows, self.format
+        history = arrays.histories[slot].copy()
+
+        def undo() -> None:
+            arrays.histories[slot] = history
+            if old is not self.format:
+                self.arrays, self.window_rows = arrays, rows
+                self._use(old)
+
+        return undo
+
+    def _use(self, slot_format: SlotFormat) -> None:
+        self.format, self.layout, width = slot_format, slot_format.layout, slot_format.layout.width
+        learners = len(self.options.added_learners) * (6_000 + 500 * width + 32 * width**2)
+        others = SLOT_METADATA.itemsize + _KEY_BYTES
+        self._fixed_bytes = others + 8 * len(FIGURES)
+        self.slot_bytes = slot_format.defaults.nbytes + others + learners
+
+    def _add(self, keys: list[Key]) -> list[int]:
+        slots = [self._free.pop() for _ in range(min(len(keys), len(self._free)))]
+        for slot, key in zip(slots, keys, strict=False):
+            self.keys[slot] = key
+        used, most = len(self.keys), len(self.keys) + self.spare_slots
+        self.keys += keys[len(slots) :]
+        slots += range(used, len(self.keys))
+        if len(self.keys) > len(self.arrays.metadata):
+            for name in ShardArrays._fields[:-1]:  # one by one, so that each old array is freed
+                larger = grown(getattr(self.arrays, name), len(self.keys), most)
+                self.arrays = self.arrays._replace(**{name: larger})
+        self.arrays.put_images(np.array(slots, np.int64), self.format.defaults)
+        self._link(slots)
+        return slots
+
+    def _link(self, slots: list[int]) -> None:
+        """Put shards of distinct keys into their models' rings."""
+        metadata, keys = self.arrays.metadata, map(self.keys.__getitem__, slots)
+        leaders = np.fromiter(map(self.leaders.setdefault, keys, slots), np.int64, len(slots))
+        added = np.array(slots, np.int64)
+        metadata["leader"][added], metadata["next"][added] = leaders, metadata["next"][leaders]
+        metadata["next"][leaders] = added
+
+    def _unlink(self, slot: int) -> list[int]:
+        """Take a shard out of its ring. Returns the model's new leader, if it has shards left."""
+        metadata, key = self.arrays.metadata, self.keys[slot]
+        if others := self.ring(slot)[1:]:
+            metadata["next"][others[-1]] = metadata["leader"][others] = others[0]
+            self.leaders[key] = others[0]
+        else:
+            del self.leaders[key]
+        return others[:1]

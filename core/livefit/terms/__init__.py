@@ -1,1 +1,0 @@
-"""From a formula and a batch of fields to rows of numbers."""

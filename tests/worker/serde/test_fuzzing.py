@@ -1,0 +1,16 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROUNDS = 3000
+
+
+def test_no_parser_crashes_or_leaves_its_arrays():
+    command = [sys.executable, "-m", "tests.support.fuzzing", str(ROUNDS), "0"]
+    environment, root = os.environ | {"NUMBA_BOUNDSCHECK": "1"}, Path(__file__).parents[3]
+    done = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    accepted = [int(line.split()[1]) for line in done.stdout.splitlines()]
+    assert len(accepted) == 4
+    assert min(accepted) > 0

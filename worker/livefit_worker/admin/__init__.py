@@ -1,0 +1,1 @@
+"""What `livefit send`, `record` and `reset` do."""

@@ -1,1 +1,0 @@
-"""A throwaway Apache Kafka, for demos and tests."""

@@ -1,0 +1,1 @@
+"""Records and their fields, a column at a time."""

@@ -1,0 +1,1 @@
+"""A throwaway Apache Kafka and sample data, for demos and tests."""

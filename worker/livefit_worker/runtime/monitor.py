@@ -1,0 +1,105 @@
+"""Raising alarms about what the input shows: a lost field, short memory, or labels astray."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from livefit.engine import Engine
+from livefit.formula.expressions import field_of
+from livefit.memory import MemoryShortage
+from livefit.text import printable
+from livefit_worker.columns.binary import BinaryArray
+from livefit_worker.pipeline import Outcome
+from livefit_worker.runtime import placement
+from livefit_worker.runtime.health import Health
+from livefit_worker.runtime.input import Decoded
+from livefit_worker.runtime.state import Progress
+from livefit_worker.serde.record_decoder import RecordDecoder
+
+log = logging.getLogger(__name__)
+
+ALARM = "missing_field"
+FEATURE_ROWS, TARGET_ROWS = 20, 100
+"""So many rows in a row must lack it. Rows to predict lack the target, so that only warns."""
+MEMORY_ALARM_S = 60
+"""The memory alarm lasts so long after the last reject."""
+_ALL_PARTITIONS = -1
+
+
+class Monitor:
+    """Watches the outcomes of a worker's tasks, and tells its health of what is wrong."""
+
+    def __init__(self, health: Health, engine: Engine, decoders: list[RecordDecoder]) -> None:
+        formula, self._engine, self._short_at = engine.design.formula, engine, -math.inf
+        targets = set(map(field_of, formula.target.inputs)) - set(formula.features)
+        self._features = set(formula.fields) - targets
+        self._targets = set() if len(decoders) > 1 else targets
+        self._decoders, self._health = decoders, health
+        self._runs: dict[int, Counter[str]] = {}
+        """How many of the latest rows lack each field, in each partition and in all together."""
+        self._warned: set[str] = set()
+
+    def observe(self, decoded: Decoded, outcome: Outcome, has_learnt: bool) -> None:
+        reasons = (*outcome.rejects.values(), *(why for _, why in outcome.settled.refused))
+        if shortage := next((why for why in reasons if isinstance(why, MemoryShortage)), None):
+            self._health.raise_alarm("memory", f"rows are being rejected, because {shortage}")
+            self._short_at = time.monotonic()
+        if records := decoded.kept[0]:
+            self._count_lacking(decoded.partition, outcome, records.values)
+        for problem in (
+            () if has_learnt else filter(None, (d.absent_field() for d in self._decoders))
+        ):
+            self._health.warn_once(problem)
+
+    def report(self) -> None:
+        health, engine = self._health, self._engine
+        health.models, health.memory_share, health.is_at_work = (
+            len(engine),
+            engine.memory_share,
+            True,
+        )
+        health.beat()
+        if time.monotonic() - self._short_at > MEMORY_ALARM_S:
+            health.clear_alarm("memory")
+
+    def check_partitioners(self, progress: Iterable[Progress]) -> None:
+        if problem := placement.mismatch(done.labels for done in progress if done.labels):
+            self._health.raise_alarm("hashing", problem)
+        else:
+            self._health.clear_alarm("hashing")
+
+    def _count_lacking(self, partition: int, outcome: Outcome, messages: BinaryArray) -> None:
+        if not len(accepted := outcome.accepted) or not (outcome.lacking or self._runs):
+            return
+        for scope in (partition, _ALL_PARTITIONS):
+            earlier, runs = self._runs.pop(scope, Counter[str]()), Counter[str]()
+            for field, mask in outcome.lacking.items():
+                has_it = np.flatnonzero(~mask[accepted])
+                runs[field] = len(accepted) + (-1 - has_it[-1] if len(has_it) else earlier[field])
+            if runs := +runs:
+                self._runs[scope] = runs
+        self._report_lacking(messages.take(accepted[-1:]))
+
+    def keep_only(self, partitions: Collection[int]) -> None:
+        self._runs = {p: runs for p, runs in self._runs.items() if p in partitions}
+        if not self._lacked(self._features, FEATURE_ROWS):
+            self._health.clear_alarm(ALARM)
+
+    def _report_lacking(self, latest: BinaryArray) -> None:
+        if not (fields := self._lacked(self._features, FEATURE_ROWS)):
+            self._health.clear_alarm(ALARM)
+        elif ALARM not in self._health.alarms:
+            causes = "; ".join(self._decoders[0].explain_lack(field, latest) for field in fields)
+            problem = f"the latest rows are neither predicted nor learnt, as {causes}"
+            self._health.raise_alarm(ALARM, printable(problem))
+        for field in set(self._lacked(self._targets, TARGET_ROWS)) - self._warned:
+            self._warned.add(field)
+            cause = printable(self._decoders[0].explain_lack(field, latest))
+            log.warning("the latest rows are only predicted, as %s", cause)
+
+    def _lacked(self, fields: set[str], rows: int) -> list[str]:
+        return sorted({f for runs in self._runs.values() for f in fields if runs[f] >= rows})

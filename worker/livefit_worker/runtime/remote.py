@@ -1,0 +1,198 @@
+"""Other workers' shards, for just the keys that span partitions.
+
+Each worker commits its partitions' progress with the group's offsets, so the others can tell from
+there whether they may share a key (`placement.py`). Only then do they follow its state. They load
+the shards of keys that they hold, and note where the rest are, in case such a key comes to them.
+"""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+
+from livefit.engine import Engine, Partition
+from livefit.parts import UNPLACED, Key
+from livefit_worker.columns.records import Records
+from livefit_worker.kafka.reader import POLL_MS, Reader
+from livefit_worker.runtime import changelog
+from livefit_worker.runtime.context import WorkerContext
+from livefit_worker.runtime.placement import may_share_keys
+from livefit_worker.runtime.restorer import Restorer
+from livefit_worker.runtime.shard_index import ShardIndex
+from livefit_worker.runtime.state import Progress, progress_in
+
+REFRESH_S = 1.0
+LOOKUP_BYTES = 1 << 20
+MAX_UNCLOSED_S = 60
+
+
+class Remote:
+    """What a worker knows of the partitions that it does not own, for one assignment."""
+
+    def __init__(
+        self,
+        context: WorkerContext,
+        engine: Engine,
+        own: dict[int, Progress],
+        count: int,
+        on_change: Callable[[list[Key]], None],
+    ) -> None:
+        """The topic has `count` partitions. `on_change` is given the keys of loaded shards."""
+        self._context, self._engine, self._own, self._on_change = context, engine, own, on_change
+        self._others = set(range(count)) - own.keys() if own else set()
+        self.committed: dict[int, Progress] = {}
+        """What the group's offsets tell of each partition, the worker's own too."""
+        self._refreshed, self._is_partial = 0.0, False
+        self._followed: set[int] = set()
+        self._unclosed: set[int] = set()  # partitions of which part of a commit has been read
+        self._restorer, self._index = Restorer(engine), ShardIndex()
+        self._reader: Reader | None = None
+        self._finder: Reader | None = None
+        self._refresh()
+
+    @property
+    def progress(self) -> dict[int, Progress]:
+        """Of every partition that has any. None is newer than what is held of its shards."""
+        others = self._others - self._followed
+        known = {p: done for p, done in self.committed.items() if p in others}
+        return self._restorer.progress | known | self._own
+
+    def follow(self) -> None:
+        """Take in what the others have committed lately, without waiting for more."""
+        if self._others and time.monotonic() - self._refreshed > REFRESH_S:
+            self._refresh()
+        if self._reader and self._read(0):
+            self._read_on(self._context.keep_waiting)
+
+    def is_behind(self, keys: pl.Series | None = None) -> bool:
+        """Whether `catch_up` must come before rows with these keys are processed."""
+        return self._needed() != self._followed or self._is_partial or bool(self._find(keys))
+
+    def catch_up(self, keys: pl.Series | None = None) -> bool:
+        """Follow all that is needed, and load these keys' shards. False if that was cut short."""
+        self._choose()
+        if self._reader:
+            self._reader.move_ends(stable=True)
+        if is_done := self._read_on(self._context.keep_waiting):
+            self._load(self._find(keys))
+        return is_done
+
+    def catch_up_to_stop(self) -> None:
+        """Wait for open transactions too, so that of two that stop, one sees all of both."""
+        topic = self._context.definition.topic
+        # One at a time, since the answer waits until none that is asked for is being committed.
+        for partition in self._others - self._followed:
+            commits = self._context.group.committed([TopicPartition(topic, partition)])
+            self.committed |= progress_in(commits, topic)
+        self._choose()
+        if self._reader:
+            self._reader.move_ends()
+        self._read_on(lambda: self._context.keep_waiting() or True)
+
+    def load_for(self, shards: Partition) -> None:
+        """Get what the others have of the keys that are new to one of this worker's partitions."""
+        if self._reader and (keys := shards.unstored_keys()):
+            self._load(self._index.find(keys))
+
+    def _load(self, found: dict[int, list[int]]) -> None:
+        """Fetch the records at these offsets of these partitions of the state topic."""
+        context = self._context
+        for source, offsets in found.items():
+            tps = context.state_partitions(self._followed)
+            reader = self._finder = self._finder or Reader(context.cluster, tps, None, LOOKUP_BYTES)
+            reader.pause_only(tp for tp in tps if tp.partition != source)
+            wanted = np.array(offsets)
+            while len(wanted):
+                reader.seek(TopicPartition(context.names.state, source), int(wanted[0]))
+                records = _next_records(reader, context)
+                passed, wanted = np.split(wanted, [np.searchsorted(wanted, records.next_offset)])
+                self._restorer.read(
+                    records := records.take(np.flatnonzero(np.isin(records.offsets, passed)))
+                )
+                if len(records) < len(passed):
+                    raise KafkaError(f"{context.names.state} was compacted under this worker")
+        if found:
+            for partition in self._followed:
+                self._restorer.close_commit(partition)
+            self._on_change(self._restorer.load())
+
+    def close(self) -> None:
+        for reader in filter(None, (self._reader, self._finder)):
+            reader.close()
+        self._reader = self._finder = None
+
+    def _refresh(self) -> None:
+        context, self._refreshed = self._context, time.monotonic()
+        commits = context.cluster.group_commits(context.names.group)
+        self.committed |= progress_in(commits, context.definition.topic)
+        for done in self.committed.values():
+            self._engine.time_units.adopt(done.time_units or {})
+
+    def _needed(self) -> set[int]:
+        """The partitions to follow. One whose progress is not known may have any key."""
+        ours = {None if p.placement is None else tuple(p.placement) for p in self._own.values()}
+        return {
+            other
+            for other in self._others
+            if other not in self.committed
+            or any(may_share_keys(rules, self.committed[other].placement) for rules in ours)
+        } | ({UNPLACED} if ours and self._context.definition.has_unplaced else set())
+
+    def _choose(self) -> None:
+        """To follow other partitions is to start again, which seldom happens twice."""
+        if (needed := self._needed()) != self._followed:
+            self.close()
+            self._engine.keep_only(self._own.keys())
+            self._restorer, self._index = Restorer(self._engine), ShardIndex()
+            self._followed, self._unclosed = needed, set()
+            if needed:
+                self._reader = Reader(self._context.cluster, self._context.state_partitions(needed))
+
+    def _read_on(self, goes_on: Callable[[], bool]) -> bool:
+        """Read to the end, and on to where no commit is half read, and then load."""
+        latest, self._is_partial = time.monotonic(), True
+        while self._reader and (self._unclosed or not self._reader.caught_up):
+            if not goes_on():
+                return False
+            latest = time.monotonic() if self._read(POLL_MS) else latest
+            if self._reader.caught_up and time.monotonic() - latest > MAX_UNCLOSED_S:
+                raise KafkaError(f"a commit in {self._context.names.state} has no end")
+        self._on_change(self._restorer.load())
+        self._is_partial = False
+        return True
+
+    def _read(self, timeout_ms: int) -> bool:
+        assert self._reader
+        for source, records in (fetched := list(self._reader.poll(timeout_ms))):
+            wanted, offsets, sizes = [], records.offsets.tolist(), records.values.lengths.tolist()
+            for i, name in enumerate(changelog.names(records)):
+                kind, partition, key, *_ = changelog.parse(name)
+                if partition not in self._followed:
+                    continue
+                if kind == changelog.PROGRESS:
+                    self._unclosed.discard(partition)
+                    wanted.append(i)
+                elif kind == changelog.SHARD:
+                    self._unclosed.add(partition)
+                    self._index.add(name, key, source, offsets[i] if sizes[i] > 0 else None)
+                    wanted += [i] * (key in self._engine)
+            self._restorer.read(records.take(np.array(wanted, np.int64)))
+        return bool(fetched)
+
+    def _find(self, keys: pl.Series | None) -> dict[int, list[int]]:
+        if keys is None or not self._reader:
+            return {}
+        new = [key for key in keys.unique().to_list() if key not in self._engine]
+        return self._index.find(new) if new else {}
+
+
+def _next_records(reader: Reader, context: WorkerContext) -> Records:
+    deadline = time.monotonic() + MAX_UNCLOSED_S
+    while time.monotonic() < deadline:
+        context.keep_waiting()
+        for _, records in reader.poll():
+            return records
+    raise KafkaError(f"nothing could be read from {context.names.state}")
