@@ -90,7 +90,7 @@ def cpu_ns(bed: Testbed, count: int) -> float:
 
 
 def under_a_cap(bed: Testbed) -> str:
-    """The kernel refuses a worker more than 2 GiB, and one key brings 97 levels to 20,000 models."""
+    """A worker is refused more than 2 GiB, and one key brings 97 levels to 20,000 models."""
     cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     fleet = Fleet(bed, 1, FORMULA + " + C(g)", "--key=@key", preexec_fn=cap)
     usual = readings(400_000, keys=20_000).with_columns(g=(pl.col("x0") // 9).cast(pl.String))

@@ -103,6 +103,7 @@ def test_only_keys_that_span_are_held_twice(stream, start, show, key, options):
 
     feed(stream, [record for k in KEYS for record in to(home(k), k, D[:4])])
     wait_until(lambda: len({name.split(b"/")[4] for name in stored_keys(stream)}) == len(KEYS))
+    time.sleep(2 * REFRESH_S)
     asked, taught = [k for k in KEYS if home(k) == 0][:2]
     feed(stream, to(1, asked, [{"x": 6}]) + to(1, taught, D[4:]))
     assert [p["n"] for p in stream.read(".predictions")[-2:]] == [4, 4]

@@ -64,6 +64,8 @@ def _parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
 def load_command(command: str) -> ModuleType:
     """Import a command's module, sparing the collector the libraries' many lasting objects."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    # Arrow's allocator would reserve 1 GiB at once, which `ulimit` counts though it is not used.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     gc.disable()
     try:
         return importlib.import_module(f"livefit_worker.cli.{command}")

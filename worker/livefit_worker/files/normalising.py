@@ -35,7 +35,7 @@ class Normaliser:
         self._decimals = Convention(DECIMALS, settings.decimal, usual, patience)
 
     def plain_mark(self, field: str) -> str | None:
-        """The decimal mark with which a field's numbers need no respelling; "" for whole ones only."""
+        """The decimal mark with which a field's numbers are plain; "" for whole ones only."""
         if self._fields.is_read_as_text(field):
             return None
         return {"point": ".", "comma": ",", None: ""}[self._decimals.certain(field)]

@@ -106,16 +106,16 @@ class PollLoop:
             queue.poll(IDLE_POLL_S, checkpoint.budget.step)
         if context.has_lost_its_state.is_set():
             checkpoint.verify_topics()
+        self._manager.remote.follow()
         try:
             if len(queue):
                 self._process(queue)
+            else:
+                self._has_remote_shards(None)
         except RegistryDownError as error:
             context.health.raise_alarm("registry", f"{error}: trying again")
             context.group.stay()
             context.stop.wait(REGISTRY_RETRY_S)
-        if queue.has_backlog or not len(queue):
-            self._manager.remote.follow()
-            self._has_remote_shards(None)
 
         waited_s = time.monotonic() - checkpoint.begun_at
         is_time = waited_s >= BACKLOG_COMMIT_INTERVAL_S or not (queue.has_backlog or len(queue))
