@@ -21,7 +21,7 @@ from livefit_worker.local.broker import free_ports
 from livefit_worker.runtime.names import Names
 from livefit_worker.runtime.recovery import Committed
 
-PARTITIONS, RECORDS, ROUNDS = 8, 8_000_000, 3
+PARTITIONS, RECORDS, ROUNDS = 8, 4_000_000, 3
 FORMULA = "y ~ " + " + ".join(f"x{i}" for i in range(8))
 
 
@@ -82,8 +82,8 @@ def memory(bed: Testbed, count: int, key: str, partitioner: str) -> tuple[float,
 def cpu_ns(bed: Testbed, count: int) -> float:
     """Of all workers together, from when the backlog can be read until it is committed."""
     with contextlib.closing(Fleet(bed, count, FORMULA, "--key=@key")) as fleet:
-        for records in (100_000, RECORDS):  # the first loads the kernels
-            fleet.feed(as_json(readings(records)))
+        for _ in range(2):  # the first backlog loads the kernels and grows the heap
+            fleet.feed(as_json(readings(RECORDS)))
             before = fleet.cpu_s()
             fleet.await_end()
         return 1e9 * (fleet.cpu_s() - before) / RECORDS

@@ -40,6 +40,7 @@ def test_a_rebalance_loads_only_what_others_have_learnt(stream, monkeypatch):
         wait_until(lambda: stream.members() == [1, 1])
         feed(200)
         other.terminate()
+        other.wait()
         feed(400)
     finally:
         stop.set()

@@ -24,6 +24,7 @@ class Publisher:
         self._gone: dict[Key, None] = {}
         self._may_have_more = False
         self._round_started = self._sent = time.monotonic()
+        self._cpu = time.thread_time()
 
     @property
     def is_done(self) -> bool:
@@ -56,9 +57,14 @@ class Publisher:
         """The share of a round that the time since the last call has earned; or a whole one."""
         if not self._due and self._may_have_more and (pace == HURRY or self._round_is_over):
             self._start_round()
-        share = 1 if pace == HURRY else pace * (time.monotonic() - self._sent) / ROUND_S
+        # By the wall clock, a worker that is short of CPU would spend ever more of it here.
+        spent_s = (
+            time.thread_time() - self._cpu if pace == BEHIND else time.monotonic() - self._sent
+        )
+        share = 1 if pace == HURRY else pace * spent_s / ROUND_S
         count, engine = math.ceil(MODELS_PER_ROUND * share), self._engine
-        keys, self._due, self._sent = self._due[:count], self._due[count:], time.monotonic()
+        keys, self._due = self._due[:count], self._due[count:]
+        self._sent, self._cpu = time.monotonic(), time.thread_time()
         if gone := [key for key in self._gone if key not in engine]:
             self._output.send_coefficients(gone, [None] * len(gone))
         self._gone = {}

@@ -25,7 +25,8 @@ from livefit_worker.runtime.shard_index import ShardIndex
 from livefit_worker.runtime.state import Progress, progress_in
 
 REFRESH_S = 1.0
-LOOKUP_BYTES = 1 << 20
+FETCH_BYTES = 1 << 20
+"""Little, since most of what is fetched is only indexed, and would stay on the heap."""
 MAX_UNCLOSED_S = 60
 
 
@@ -102,7 +103,7 @@ class Remote:
         context = self._context
         for source, offsets in found.items():
             tps = context.state_partitions(self._followed)
-            reader = self._finder = self._finder or Reader(context.cluster, tps, None, LOOKUP_BYTES)
+            reader = self._finder = self._finder or Reader(context.cluster, tps, None, FETCH_BYTES)
             reader.pause_only(tp for tp in tps if tp.partition != source)
             wanted = np.array(offsets)
             while len(wanted):
@@ -149,7 +150,8 @@ class Remote:
             self._restorer, self._index = Restorer(self._engine), ShardIndex()
             self._followed, self._unclosed = needed, set()
             if needed:
-                self._reader = Reader(self._context.cluster, self._context.state_partitions(needed))
+                tps = self._context.state_partitions(needed)
+                self._reader = Reader(self._context.cluster, tps, None, FETCH_BYTES)
 
     def _read_on(self, goes_on: Callable[[], bool]) -> bool:
         """Read to the end, and on to where no commit is half read, and then load."""
@@ -185,7 +187,7 @@ class Remote:
     def _find(self, keys: pl.Series | None) -> dict[int, list[int]]:
         if keys is None or not self._reader:
             return {}
-        new = [key for key in keys.unique().to_list() if key not in self._engine]
+        new = [key for key in keys.to_list() if key not in self._engine]
         return self._index.find(new) if new else {}
 
 

@@ -78,7 +78,7 @@ class Task:
             progress.placement = placement.narrowed(None, texts, partition, count) or []
 
     def note_keys(self, decoded: Decoded, count: int) -> pl.Series | None:
-        """Check where the next records' keys belong, and return those of their models."""
+        """Check where the next records' keys belong, and return the distinct keys."""
         model, progress, partition = self._context.definition.model, self.progress, self.partition
         if (labels := progress.labels) and count > 1:
             labels.partitioners = [
@@ -93,9 +93,10 @@ class Task:
             progress.placement = []
             return pl.Series([None], dtype=pl.String)
         keys = pl.Series(rows.columns[model.key], dtype=pl.String)
+        keys = keys[firsts := keys.arg_unique().to_numpy()]
         if progress.placement != []:
             is_own = model.key == MESSAGE_KEY
-            sent = records.keys if is_own else BinaryArray.of_arrow(keys.to_arrow())
+            sent = records.keys.take(firsts) if is_own else BinaryArray.of_arrow(keys.to_arrow())
             spelling = placement.spelling_of(sent, model.key_format) if is_own else "text"
             progress.placement = placement.narrowed(
                 progress.placement, sent, partition, count, spelling
