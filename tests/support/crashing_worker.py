@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 from livefit_worker.cli.main import main
 from livefit_worker.kafka import internals, producer
@@ -59,14 +60,13 @@ def remove_fencing():
 
 def read_aborted_records():
     """Of the input only. A worker that trusted aborted state would stop before it was judged."""
-    start = consuming._WholeFetch.__init__
+    fetch, unpack = internals.fetch, consuming.unpack
 
-    def start_trustingly(fetch, *arguments, **options):
-        start(fetch, *arguments, **options)
-        if not fetch.topic_partition.topic.endswith(".state"):
-            fetch._aborted = []
+    def fetch_trustingly(*arguments):
+        with mock.patch.object(consuming, "unpack", lambda data, at, _: unpack(data, at, [])):
+            return fetch(*arguments)
 
-    consuming._WholeFetch.__init__ = start_trustingly
+    internals.fetch = fetch_trustingly
 
 
 SABOTAGES = {"no-fencing": remove_fencing, "read-aborted": read_aborted_records}

@@ -8,6 +8,8 @@ import httpx
 import numpy as np
 import polars as pl
 import pytest
+from fastapi import Response
+from fastapi.testclient import TestClient
 from pytest import approx
 
 from livefit.engine import Engine
@@ -138,11 +140,9 @@ def test_with_a_token_all_else_needs_it(state):
 
 
 def test_beyond_loopback_only_health_and_metrics_are_open(livefit):
-    guard = Guard(None, WebSettings(host="0.0.0.0", token="secret"))
-    headers = [(b"host", b"worker.internal")]
+    client = TestClient(Guard(Response(), WebSettings(host="0.0.0.0", token="secret")))
     paths = ["/healthz", "/readyz", "/metrics", "/", "/api/models"]
-    refused = [guard._refusal({"path": path, "headers": headers}) is not None for path in paths]
-    assert refused == [False, False, False, True, True]
+    assert [client.get(path).status_code for path in paths] == [200, 200, 200, 401, 401]
     assert (
         "needs a token" in livefit("dashboard", "--brokers=b", "--name=n", "--host=0.0.0.0").error
     )
