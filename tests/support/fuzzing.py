@@ -41,8 +41,8 @@ def mangled(data, chance):
 
 
 def record_batches():
-    spans = BinaryArray.of([b"key", None, b"", MESSAGE])
-    [batch] = pack(spans, spans, np.arange(4), 1000)
+    strings = BinaryArray.of([b"key", None, b"", MESSAGE])
+    [batch] = pack(strings, strings, np.arange(4), 1000)
 
     def read(data):
         if len(data) >= wire.ATTRIBUTES:

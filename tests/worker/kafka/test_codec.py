@@ -174,8 +174,8 @@ def test_mangled_records_are_refused_or_stay_inside_the_batch():
         except LivefitError:
             refused += 1
             continue
-        for spans in (records.keys, records.values):
-            assert (spans.starts >= wire.HEADER_SIZE).all()
-            assert (spans.lengths >= -1).all()
-            assert (spans.starts + spans.lengths <= len(data)).all()
+        for column in (records.keys, records.values):
+            assert (column.starts >= wire.HEADER_SIZE).all()
+            assert (column.lengths >= -1).all()
+            assert (column.starts + column.lengths <= len(data)).all()
     assert 0 < refused < 3000

@@ -81,6 +81,6 @@ def _in_time_order(
 def _look_over(records: Records, registry: Registry) -> None:
     for reason in records.unreadable.values():
         log.warning("%s: it is saved as one record", reason)
-    for spans in (records.keys, records.values) if registry.url else ():
-        for id_ in set(np.unique(unframe(spans)[1]).tolist()) - {UNFRAMED}:
+    for column in (records.keys, records.values) if registry.url else ():
+        for id_ in set(np.unique(unframe(column)[1]).tolist()) - {UNFRAMED}:
             registry.describe(id_)

@@ -50,23 +50,23 @@ _WORD_PLACES = len(_WORDS)
 class Rows(NamedTuple):
     """The rows that were found in one block of a CSV."""
 
-    spans: BinaryArray
+    lines: BinaryArray
     widths: Ints
-    marks: Ints
+    flags: Ints
     numbers: dict[int, Floats]  # by column
     tail: bytes  # the line end and any blank lines after the last row
 
     @property
     def has_number(self) -> np.ndarray:
-        return np.asarray(self.marks & _HAS_NUMBER != 0)
+        return np.asarray(self.flags & _HAS_NUMBER != 0)
 
     @property
     def says_total(self) -> np.ndarray:
-        return np.asarray(self.marks & _SAYS_TOTAL != 0)
+        return np.asarray(self.flags & _SAYS_TOTAL != 0)
 
     def take(self, rows: slice) -> Self:
         numbers = {column: cells[rows] for column, cells in self.numbers.items()}
-        return type(self)(self.spans.take(rows), self.widths[rows], self.marks[rows], numbers, b"")
+        return type(self)(self.lines.take(rows), self.widths[rows], self.flags[rows], numbers, b"")
 
 
 def cells_of(line: bytes, separator: str) -> list[str]:
@@ -96,7 +96,7 @@ def find_rows(data: bytes, separator: str, width: int, marks: dict[int, str]) ->
 def _find(
     data: Bytes, separator: int, marks: Ints, places: Ints, numbers: Floats
 ) -> tuple[int, int]:
-    """Fill in each row's start, length, width and marks. A column of other cells becomes TEXT."""
+    """Fill in each row's start, length, width and flags. A column of other cells becomes TEXT."""
     count = start = at = column = found = 0
     blank, size = True, len(data)
     while at < size:
@@ -134,7 +134,7 @@ def _ends_cell(byte: int, separator: int) -> bool:
 
 @inner_kernel
 def _skip_cell(data: Bytes, at: int, separator: int) -> tuple[int, int]:
-    """Where it ends, and its marks. A number has a digit before any letter, and no word."""
+    """Where it ends, and its flags. A number has a digit before any letter, and no word."""
     blank, quoted, may_open = True, False, True
     found = word = letters = 0
     has_word = False

@@ -104,7 +104,7 @@ class CsvSource:
                 yield self._parse(section, columns)
 
     def _parse(self, section: Section, columns: dict[str, int]) -> Batch:
-        (spans, widths, _, numbers, _), width = section.rows, len(section.names)
+        (lines, widths, _, numbers, _), width = section.rows, len(section.names)
         ragged = np.flatnonzero(widths != width).tolist()
         rejects = {i: f"the header has {width} fields, the row {widths[i]}" for i in ragged}
         for column in numbers.values():  # as Arrow leaves them out
@@ -114,7 +114,7 @@ class CsvSource:
         }
         if texts := {field: index for field, index in columns.items() if field not in cells}:
             whole = widths == width
-            table = self._read(spans.take(whole).to_lines(), texts, width)
+            table = self._read(lines.take(whole).to_lines(), texts, width)
             if len(table) != whole.sum():
                 raise AssertionError(f"found {whole.sum()} rows, and parsed {len(table)}")
             if ragged:
@@ -123,7 +123,7 @@ class CsvSource:
             cells |= {field: table[str(index)] for field, index in texts.items()}
         if not self._settings.keep_totals:
             cells[SAYS_TOTAL] = section.rows.says_total
-        return Batch(len(widths), cells, rejects | section.rejects, lambda i: spans.item(i) or b"")
+        return Batch(len(widths), cells, rejects | section.rejects, lambda i: lines.item(i) or b"")
 
     def _read(self, text: Bytes, columns: dict[str, int], width: int) -> pl.DataFrame:
         """Every cell as text, so that no column's type depends on where a block ends."""

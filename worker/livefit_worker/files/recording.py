@@ -46,7 +46,7 @@ class About(BaseModel):
 
 def as_table(partition: int, records: Records) -> pyarrow.Table:
     numbers = np.full(len(records), partition), records.offsets, records.timestamps
-    strings = (spans.to_arrow() for spans in (records.keys, records.values, records.headers))
+    strings = (column.to_arrow() for column in (records.keys, records.values, records.headers))
     return pyarrow.table([*numbers, *strings], schema=SCHEMA)
 
 

@@ -100,7 +100,7 @@ class Tables:
         """The rows that may be titles or headers, and those just below them."""
         unusual = ~rows.has_number | (rows.widths != len(self._names))
         if names := [name.strip().encode() for name in self._names if name.strip()[:1].isdigit()]:
-            has_names = (all(name in row for name in names) for row in rows.spans.to_list())
+            has_names = (all(name in row for name in names) for row in rows.lines.to_list())
             unusual |= np.fromiter(has_names, bool)
         shifted = np.append(self._was_unusual, unusual)
         self._was_unusual = bool(shifted[-1])
@@ -161,10 +161,10 @@ class Tables:
     def _line(self, rows: Rows, index: int) -> _Line:
         if index < 0:
             return self._last
-        data, starts, lengths = rows.spans
+        data, starts, lengths = rows.lines
         between = data[starts[index - 1] + lengths[index - 1] if index else 0 : starts[index]]
         line_ends = ((b"" if index else self._blank_lines) + between).splitlines()
-        return _Line(rows.spans.item(index) or b"", len(line_ends) > 1)
+        return _Line(rows.lines.item(index) or b"", len(line_ends) > 1)
 
     def _cells(self, line: bytes) -> list[str]:
         return [cell.strip() for cell in cells_of(line, self._separator)]

@@ -50,7 +50,7 @@ def pack(
     done = 0
     while done < len(values.starts):
         buffer, rest = np.empty(max_bytes, np.uint8), slice(done, None)
-        columns = (spans.take(rest).parts for spans in (keys, values, headers))
+        columns = (column.take(rest).parts for column in (keys, values, headers))
         count, size = _fill(buffer, np.ascontiguousarray(timestamps[rest]), *columns)
         if not count:
             raise LivefitError(

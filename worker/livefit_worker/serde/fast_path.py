@@ -56,10 +56,10 @@ class FastPath:
         for j, field in enumerate(self._fields):
             if self._as_text[j]:
                 cells.lengths[j, others] = NULL
-                spans = BinaryArray(bodies.data, cells.starts[j], cells.lengths[j])
+                strings = BinaryArray(bodies.data, cells.starts[j], cells.lengths[j])
                 escaped = np.flatnonzero(cells.numbers[j] == 1)
                 columns[field] = _unescaped(
-                    field, text_column(field, spans, rejects), escaped, rejects
+                    field, text_column(field, strings, rejects), escaped, rejects
                 )
         return columns, done
 
