@@ -31,10 +31,15 @@ def shared_data():
 
 
 def pytest_configure(config):
-    """Tests that run in parallel share one broker."""
+    """Tests that run in parallel share one broker, and one compilation of the kernels."""
+    # The tests' brokers are too short-lived for Java's optimising compiler to earn its time.
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
     if config.getoption("numprocesses") and not hasattr(config, "workerinput"):
         config.add_cleanup((stack := contextlib.ExitStack()).close)
-        with contextlib.suppress(MissingToolError):
+        with (
+            subprocess.Popen([sys.executable, "-m", "livefit_worker.warm_up"]),
+            contextlib.suppress(MissingToolError),
+        ):
             os.environ["LIVEFIT_TEST_BROKERS"] = real_kafka(stack)
 
 

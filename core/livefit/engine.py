@@ -249,7 +249,7 @@ class Engine:
             is_short = False
             if learn and self.options.window and not (is_atomic and step.rejects):
                 is_short = not windows.make_room(store, slots[slots != NOBODY])
-            if is_atomic and (step.rejects or is_short):
+            if is_atomic and (step.rejects or (is_short and count > 1)):
                 step.rejects = step.rejects or {0: self._shortage("window space")}
                 return step
             # 3. Predict, learn and score.

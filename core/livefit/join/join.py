@@ -18,6 +18,7 @@ from livefit.join.changelog import JoinChangelog
 from livefit.join.index import hashed
 from livefit.join.matching import Matcher, Matches
 from livefit.join.pending import Pending
+from livefit.parts import Key
 from livefit.step import Published, Step
 
 
@@ -108,6 +109,9 @@ class Join:
             (labels.dead_letter(index), reason) for index, reason in bad_labels.items()
         ]
         return step, settled
+
+    def waiting_keys(self) -> set[Key]:
+        return set(self.rows.objects[self.rows.in_order(), 0])
 
     def wait(self, seconds: float) -> Settled:
         """Move the watermark on while nothing arrives. After infinite seconds, nothing waits."""

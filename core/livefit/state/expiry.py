@@ -41,3 +41,4 @@ def advance(store: Store, partition: Partition, tick: float, others_watermark: f
     for slot in slots[seen[slots] < oldest].tolist():
         if seen[store.ring(slot)].max() < oldest:
             partition.remove(store.keys[slot])
+    store.reclaim()

@@ -50,6 +50,14 @@ class Partition:
         self._store.arrays.metadata["unpublished"][slots] = True
         return len(slots) > 0
 
+    def mark_shared_changes(self) -> bool:
+        """The same for unsaved shards of shared models, which others have published without."""
+        store = self._store
+        slots = store.shared(store.slots_in(self.number))
+        slots = slots[store.arrays.metadata["changed"][slots] != 0]
+        store.arrays.metadata["unpublished"][slots] = True
+        return len(slots) > 0
+
     def remove(self, key: Key, is_stored_already: bool = False) -> None:
         """Drop a shard. The next `changes` delete whatever was stored of it."""
         store, slot = self._store, self.slots[key]

@@ -19,6 +19,7 @@ NOBODY = 0
 """A slot that stays empty, for predicting rows whose key has no model."""
 GROUP_BYTES = 4 << 20
 """Shards are copied so many at a time, so that saving or widening needs little memory itself."""
+SMALLEST_RING = 4
 _FREE = -2
 _KEY_BYTES = 250  # its text, and its entries in the dictionaries
 
@@ -51,7 +52,9 @@ class Store:
 
     @property
     def spare_slots(self) -> float:
-        return len(self._free) + self.spare_bytes / self.slot_bytes
+        each = self.slot_bytes + bool(self.options.window) * SMALLEST_RING * self.format.row_bytes
+        spare = max(len(self._free) + (self.max_bytes - self.bytes_used) / each, 0)
+        return spare if self.is_limited else math.inf
 
     def bytes_with(self, width: int) -> int:
         """At most what the shards would take with so many columns."""
@@ -89,6 +92,21 @@ class Store:
             metadata[["changed_from", "saved_first", "saved_end"]][slots] = 0
         return np.fromiter(map(known.__getitem__, keys), np.int64, len(keys))
 
+    def give_rings(self, slots: Ints, size: int) -> None:
+        """Put a new ring of so many rows for each slot's window at the end of the pool."""
+        metadata, start = self.arrays.metadata, self.window_rows
+        most, self.window_rows = (
+            start + self.spare_bytes / self.format.row_bytes,
+            start + size * len(slots),
+        )
+        metadata["start"][slots], metadata["capacity"][slots] = (
+            range(start, self.window_rows, size),
+            size,
+        )
+        self.arrays = self.arrays._replace(
+            windows=grown(self.arrays.windows, self.window_rows, most)
+        )
+
     def ring(self, slot: int) -> list[int]:
         """The slots of one model, from this one on."""
         ring, following = [slot], self.arrays.metadata["next"]
@@ -119,9 +137,19 @@ class Store:
 
     def keep_only(self, partitions: Collection[int]) -> None:
         """Drop the shards of all other partitions, and hand their memory back to the system."""
-        if not any(slots for number, slots in self.slots.items() if number not in partitions):
-            return
-        kept = np.flatnonzero(np.isin(self.arrays.metadata["partition"], list(partitions)))
+        if any(slots for number, slots in self.slots.items() if number not in partitions):
+            self._compact(list(partitions))
+
+    def reclaim(self) -> None:
+        """Hand back what removed shards took, once a copy of the rest needs less than that."""
+        metadata = self.arrays.metadata[: len(self.keys)]
+        rings = metadata["capacity"][metadata["partition"] != _FREE]
+        live_bytes = len(rings) * self.slot_bytes + rings.sum() * self.format.row_bytes
+        if self.bytes_used > max(2 * live_bytes, self.max_bytes / 2):
+            self._compact(list(self.slots))
+
+    def _compact(self, partitions: list[int]) -> None:
+        kept = np.flatnonzero(np.isin(self.arrays.metadata["partition"], partitions))
         kept = np.append(NOBODY, kept[kept < len(self.keys)])
         shared = np.searchsorted(kept, self.shared(kept))
         for name in ShardArrays._fields[:-1]:  # one by one, so that each old array is freed
@@ -203,7 +231,7 @@ class Store:
         slots = [self._free.pop() for _ in range(min(len(keys), len(self._free)))]
         for slot, key in zip(slots, keys, strict=False):
             self.keys[slot] = key
-        used, most = len(self.keys), len(self.keys) + self.spare_slots
+        used, most = len(self.keys), len(self.keys) + self.spare_bytes / self.slot_bytes
         self.keys += keys[len(slots) :]
         slots += range(used, len(self.keys))
         if len(self.keys) > len(self.arrays.metadata):
@@ -212,6 +240,8 @@ class Store:
                 self.arrays = self.arrays._replace(**{name: larger})
         self.arrays.put_images(np.array(slots, np.int64), self.format.defaults)
         self._link(slots)
+        if self.options.window:  # or a key might be let in, and then find no room for any row
+            self.give_rings(np.arange(used, len(self.keys)), SMALLEST_RING)
         return slots
 
     def _link(self, slots: list[int]) -> None:

@@ -3,11 +3,9 @@
 import numpy as np
 
 from livefit.errors import LivefitError
-from livefit.jit import Ints, grown
+from livefit.jit import Ints
 from livefit.options import MAX_WINDOW_ROWS
 from livefit.state.store import Store
-
-SMALLEST_RING = 4
 
 
 def ring_indexes(store: Store, slot: int, first: int, end: int) -> Ints:
@@ -31,21 +29,19 @@ def make_room(store: Store, arrivals: Ints, is_loading: bool = False) -> bool:
     )
     if (ends - firsts).max(initial=0) > MAX_WINDOW_ROWS:
         raise LivefitError(f"a window holds over {MAX_WINDOW_ROWS:,} rows: try --half-life")
-    needs = ends - firsts + more + 2  # a held row may join them, and one enters before one leaves
+    # A held row may join them, and one enters before one leaves.
+    needs = ends - firsts + more + 1 + (statistics["holding"][slots] > 0 if is_loading else 1)
     if window and not window.is_time:
         needs = np.minimum(needs, int(window.size) + 1)
     for i in np.flatnonzero(needs > metadata["capacity"][slots]).tolist():
-        slot, size = slots[i], max(1 << int(needs[i] - 1).bit_length(), SMALLEST_RING)
+        slot, size = slots[i], 1 << int(needs[i] - 1).bit_length()
         spare_rows = store.spare_bytes / row_bytes
         if is_loading:
             store.require_room(size * row_bytes)
         while size > spare_rows and not is_loading:
             size //= 2
-        if size > max(metadata["capacity"][slot], SMALLEST_RING - 1):
+        if size > metadata["capacity"][slot]:
             rows = store.arrays.windows[ring_indexes(store, slot, firsts[i], ends[i])]
-            metadata["start"][slot], metadata["capacity"][slot] = (start := store.window_rows), size
-            store.window_rows += size
-            pool = grown(store.arrays.windows, store.window_rows, start + spare_rows)
-            pool[ring_indexes(store, slot, firsts[i], ends[i])] = rows
-            store.arrays = store.arrays._replace(windows=pool)
+            store.give_rings(slots[i : i + 1], size)
+            store.arrays.windows[ring_indexes(store, slot, firsts[i], ends[i])] = rows
     return bool((needs <= metadata["capacity"][slots]).all())

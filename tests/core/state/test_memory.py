@@ -49,10 +49,10 @@ def test_one_key_s_new_levels_cannot_widen_all_models_past_the_bound():
     assert held_bytes(engine) < 20e6
 
 
-@pytest.mark.parametrize("size", [1, 700, 30_000])
+@pytest.mark.parametrize("size", [3, 700, 30_000])
 def test_a_full_time_window_goes_on_as_rows_leave_it(size):
     engine = engine_of(time="t", time_unit="s", window="1000s")
-    t = np.append(np.arange(20_000) / 20, 1000 + np.arange(4000) / 2)[:: 1 if size > 1 else 2]
+    t = np.append(np.arange(20_000) / 20, 1000 + np.arange(4000) / 2)[:: 1 if size > 3 else 2]
     t[-3000], t[-1500:] = 1e6, t[-1500:] + 700  # a wild time, and a pause
     x, y = np.random.default_rng(1).normal(size=(2, len(t)))
     learnt = np.zeros(len(t), bool)
@@ -136,8 +136,35 @@ def test_giving_up_a_partition_frees_its_memory_and_leaves_the_rest(options):
 
     engine, expected = fed([0, 1, 2]), fed([1])
     engine.keep_only([1])
-    assert held_bytes(engine) == held_bytes(expected) == sum(a.nbytes for a in engine.store.arrays)
+    assert sum(a.nbytes for a in engine.store.arrays) == held_bytes(engine) <= held_bytes(expected)
     keys = [100, "shared", 199, 0]
     ours, theirs = (step(e, keys, 1, t=[9] * 4).results[PREDICTION] for e in (engine, expected))
     assert ours == approx(theirs, rel=1e-12, nan_ok=True)
     assert engine.fits(["150"]) == expected.fits(["150"])
+
+
+def test_a_full_window_takes_no_more_room_once_it_is_loaded():
+    first, second = (engine_of(time="t", time_unit="s", window="30d") for _ in range(2))
+    assert step(first, [0] * 10_000, t=np.arange(10_000)).rejects
+    second.partition(0).load(*first.partition(0).parts())
+    assert step(second, [0] * 10_000, t=10_000 + np.arange(10_000)).rejects
+    assert second.memory_share <= 1
+
+
+def test_the_memory_of_expired_keys_serves_the_others():
+    engine = engine_of(time="t", time_unit="s", window="1h", expire_keys="2h")
+    burst = step(engine, range(3000), t=np.zeros(3000))
+    assert burst.learnt == len(engine) < 3000
+    step(engine, [0] * 40, t=np.arange(40) * 1200)
+    assert not step(engine, [0] * 1000, t=48_000 + np.arange(1000)).rejects
+    assert engine.fits(["0"])[0].n == 1000 + 2
+
+
+def test_the_library_s_full_window_takes_a_row_that_pushes_another_out():
+    model = Regression("y ~ x", window="1d", time="t", time_unit="s", max_memory="1MB")
+    with pytest.raises(LivefitError, match="needs window space"):
+        [model.learn_one({"x": t % 7, "y": t % 5, "t": t}) for t in range(40_000)]
+    full = model.fit()
+    for t in (200_000, 200_001):
+        model.learn_one({"x": t, "y": 1, "t": t})
+    assert (full.n > 1000, model.fit().n) == (True, 2)

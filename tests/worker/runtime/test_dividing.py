@@ -156,6 +156,33 @@ def test_loaded_models_go_to_the_workers_that_get_their_keys(stream, start, live
     wait_until(lambda: published_counts(stream) == {str(k): 4 + (k < 150) for k in KEYS})
 
 
+def test_a_label_after_a_restart_finds_its_loaded_model(stream, livefit, show, tmp_path):
+    for suffix in ("", ".labels"):
+        stream.create(2, suffix)
+    pl.DataFrame([row | {"k": "a"} for row in D[:4]]).write_csv(tmp_path / "d.csv")
+    livefit(
+        "replay", tmp_path / "d.csv", "y ~ x", "--key=k", "--window=9", "--save", tmp_path / "m"
+    )
+    options = {"key": "@key", "id": "id", "labels_topic": stream.topic + ".labels", "window": 9}
+    producer = stream.producer()
+    for suffix, cells in (("", {"x": D[4]["x"]}), (".labels", {"y": D[4]["y"]})):
+        producer.produce(stream.topic + suffix, json.dumps(cells | {"id": "r"}), "a")
+        producer.flush()
+        stream.run(load=tmp_path / "m", **options, **{"from": "earliest"})
+    assert_fit_of_d(show("--key", "a"))
+
+
+def test_others_shards_do_not_take_a_worker_past_its_bound(stream, start):
+    stream.create(2)
+    _, second = two_workers(start, key="k", max_memory="1MB")
+    feed(stream, [(D[0] | {"k": k}, {"partition": k % 2}) for k in range(4000)])
+    held = second.models
+    wait_until(lambda: len(stored_keys(stream)) == 2 * held)
+    time.sleep(2 * REFRESH_S)
+    feed(stream, [(D[0] | {"k": k}, {"partition": 1}) for k in range(0, 1000, 2)])
+    assert second.models == held
+
+
 def test_a_label_that_gives_a_key_its_shard_brings_the_other_s(stream, start):
     for suffix in ("", ".labels"):
         stream.create(2, suffix)

@@ -49,7 +49,8 @@ class Checkpoint:
             assert task.lag
             if not (manager.can_relearn and task.lag.is_repeatable and shards > SHARDS_PER_COMMIT):
                 shards += min(task.lag.records, len(task.shards.slots))
-                manager.publisher.note_dropped(deleted := task.snapshot())
+                manager.publisher.note_changes(task.shards.mark_shared_changes())
+                manager.publisher.dropped.update(deleted := task.snapshot())
                 manager.republish(deleted)
         # 2. The coefficients whose turn it is.
         manager.publisher.send(publishing_pace)

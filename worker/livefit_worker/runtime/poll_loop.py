@@ -136,7 +136,7 @@ class PollLoop:
         task = manager.tasks[decoded.partition]
         if not self._probation.admits(decoded.batches):
             return
-        if not self._has_remote_shards(task.note_keys(decoded, manager.count)):
+        if not self._has_remote_shards(keys := task.note_keys(decoded, manager.count)):
             return
         self._checkpoint.budget.spend(sum(len(records or ()) for records in queue.take().fetched))
         self._busy.add(task.partition)
@@ -145,6 +145,7 @@ class PollLoop:
             self._monitor.observe(decoded, outcome, has_learnt=task.progress.learnt > 0)
             if outcome.settled.matched:  # a key gets its shard by a label, which does not name it
                 manager.remote.load_for(task.shards)
+        manager.remote.let_go(keys)
         self._context.health.clear_alarm("registry")
 
     def _has_remote_shards(self, keys: pl.Series | None) -> bool:

@@ -20,7 +20,8 @@ class Publisher:
     def __init__(self, engine: Engine, output: Output) -> None:
         self._engine, self._output = engine, output
         self._due: list[Key] = []
-        self._dropped: set[Key] = set()
+        self.dropped: set[Key] = set()
+        """Only a worker that has dropped a shard of a model withdraws it, for news may be old."""
         self._gone: dict[Key, None] = {}
         self._may_have_more = False
         self._round_started = self._sent = time.monotonic()
@@ -41,15 +42,11 @@ class Publisher:
     def note_changes(self, any_changed: bool = True) -> None:
         self._may_have_more |= any_changed
 
-    def note_dropped(self, keys: list[Key]) -> None:
-        """Only a worker that has dropped a shard of a model withdraws it, for news may be old."""
-        self._dropped.update(keys)
-
     def mark(self, keys: list[Key], owned: Iterable[Partition]) -> None:
         """Publish again those of these models that have a shard here, or withdraw them if gone."""
-        gone = [key for key in keys if key in self._dropped and key not in self._engine]
+        gone = [key for key in keys if key in self.dropped and key not in self._engine]
         self._gone |= dict.fromkeys(gone)
-        self._dropped.difference_update(gone)
+        self.dropped.difference_update(gone)
         for partition in owned if keys else ():
             self.note_changes(partition.mark_unpublished(keys))
 

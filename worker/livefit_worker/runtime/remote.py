@@ -7,6 +7,7 @@ the shards of keys that they hold, and note where the rest are, in case such a k
 
 import time
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,14 @@ FETCH_BYTES = 1 << 20
 MAX_UNCLOSED_S = 60
 
 
+class Owner(Protocol):
+    """The worker's own side, which is told of the keys whose shards have been loaded."""
+
+    def republish(self, keys: list[Key]) -> None: ...
+
+    def keys_in_question(self) -> list[Key]: ...
+
+
 class Remote:
     """What a worker knows of the partitions that it does not own, for one assignment."""
 
@@ -39,14 +48,14 @@ class Remote:
         engine: Engine,
         own: dict[int, Progress],
         count: int,
-        on_change: Callable[[list[Key]], None],
+        owner: Owner,
     ) -> None:
-        """The topic has `count` partitions. `on_change` is given the keys of loaded shards."""
-        self._context, self._engine, self._own, self._on_change = context, engine, own, on_change
+        """The topic has `count` partitions."""
+        self._context, self._engine, self._own, self._owner = context, engine, own, owner
         self._others = set(range(count)) - own.keys() if own else set()
         self.committed: dict[int, Progress] = {}
         """What the group's offsets tell of each partition, the worker's own too."""
-        self._refreshed, self._is_partial = 0.0, False
+        self._refreshed, self._is_partial, self._is_fresh = 0.0, False, True
         self._followed: set[int] = set()
         self._unclosed: set[int] = set()  # partitions of which part of a commit has been read
         self._restorer, self._index = Restorer(engine), ShardIndex()
@@ -98,6 +107,15 @@ class Remote:
         if self._reader and (keys := shards.unstored_keys()):
             self._load(self._index.find(keys))
 
+    def let_go(self, keys: pl.Series | None) -> None:
+        """Past the bound on memory, drop what was fetched for keys that got no shard here."""
+        engine = self._engine
+        if keys is not None and engine.memory_share > 1:
+            unowned = set(keys).difference(*(engine.partition(p).slots for p in self._own))
+            for shards in map(engine.partition, self._followed - {UNPLACED}):
+                for key in unowned & shards.slots.keys():
+                    shards.remove(key, is_stored_already=True)
+
     def _load(self, found: dict[int, list[int]]) -> None:
         """Fetch the records at these offsets of these partitions of the state topic."""
         context = self._context
@@ -118,7 +136,7 @@ class Remote:
         if found:
             for partition in self._followed:
                 self._restorer.close_commit(partition)
-            self._on_change(self._restorer.load())
+            self._owner.republish(self._restorer.load())
 
     def close(self) -> None:
         for reader in filter(None, (self._reader, self._finder)):
@@ -148,7 +166,7 @@ class Remote:
             self.close()
             self._engine.keep_only(self._own.keys())
             self._restorer, self._index = Restorer(self._engine), ShardIndex()
-            self._followed, self._unclosed = needed, set()
+            self._followed, self._unclosed, self._is_fresh = needed, set(), True
             if needed:
                 tps = self._context.state_partitions(needed)
                 self._reader = Reader(self._context.cluster, tps, None, FETCH_BYTES)
@@ -162,8 +180,13 @@ class Remote:
             latest = time.monotonic() if self._read(POLL_MS) else latest
             if self._reader.caught_up and time.monotonic() - latest > MAX_UNCLOSED_S:
                 raise KafkaError(f"a commit in {self._context.names.state} has no end")
-        self._on_change(self._restorer.load())
-        self._is_partial = False
+        self._owner.republish(self._restorer.load())
+        if self._is_fresh:  # the engine has lost the others' shards
+            self._load(
+                self._find(pl.Series(keys := self._owner.keys_in_question(), dtype=pl.String))
+            )
+            self._owner.republish(keys)
+        self._is_partial = self._is_fresh = False
         return True
 
     def _read(self, timeout_ms: int) -> bool:

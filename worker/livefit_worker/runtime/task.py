@@ -73,9 +73,14 @@ class Task:
                 raise changelog.damaged(
                     f"partition {partition} lacks rows or labels that were waiting"
                 )
-        if progress.placement is None and (keys := self.shards.slots):  # loaded, or of format 2
+        # Loaded shards and those of format 2 come without their placement.
+        if progress.placement is None and (keys := self.shards.slots.keys() | self.waiting_keys()):
             texts = BinaryArray.of([(key or "").encode() for key in keys])
             progress.placement = placement.narrowed(None, texts, partition, count) or []
+
+    def waiting_keys(self) -> set[Key]:
+        """Of the rows that wait for their labels."""
+        return self._pipeline.join(self.partition).waiting_keys() if self.progress.labels else set()
 
     def note_keys(self, decoded: Decoded, count: int) -> pl.Series | None:
         """Check where the next records' keys belong, and return the distinct keys."""

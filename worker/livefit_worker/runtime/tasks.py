@@ -33,7 +33,7 @@ class TaskManager:
         self.pipeline = Pipeline(definition.model, context.settings, bool(definition.labels_topic))
         self.engine, self.publisher = self.pipeline.engine, Publisher(self.pipeline.engine, output)
         self.tasks: dict[int, Task] = {}
-        self.remote = Remote(context, self.engine, {}, 0, self.republish)
+        self.remote = Remote(context, self.engine, {}, 0, self)
         self.count, self.topic_ids = 0, dict[str, str]()  # of the input's partitions, and topics
         self.can_relearn = False
         """Whether the input keeps its records, and nothing but they decide what is learnt."""
@@ -61,7 +61,7 @@ class TaskManager:
         self.topic_ids = context.cluster.topic_ids(definition.topics)
         for partition in gaps.cross(context, self.positions, self.topic_ids):
             self.tasks[partition].require_snapshot()
-        self.remote = Remote(context, self.engine, self.progress, self.count, self.republish)
+        self.remote = Remote(context, self.engine, self.progress, self.count, self)
         for partition in self.tasks.keys() - self.remote.committed.keys():
             self.tasks[partition].require_snapshot()  # or the others must follow it to the last
         found = (f"{p}@{done.offset}" for p, done in sorted(self.progress.items()))
@@ -70,6 +70,10 @@ class TaskManager:
 
     def republish(self, keys: list[Key]) -> None:
         self.publisher.mark(keys, (task.shards for task in self.tasks.values()))
+
+    def keys_in_question(self) -> list[Key]:
+        """Those that matter here without a shard: a label may come, or a withdrawal may be due."""
+        return list(self.publisher.dropped.union(*(t.waiting_keys() for t in self.tasks.values())))
 
     def others_watermark(self, partition: int) -> float:
         """The least watermark of the other partitions that have unread records, if keys expire."""
