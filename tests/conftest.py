@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import uuid
 from typing import NamedTuple
 
@@ -14,7 +15,10 @@ from livefit_worker.cli.main import main
 from livefit_worker.kafka.cluster import connect
 from livefit_worker.local.broker import QUICK_SETTINGS, local_kafka
 from livefit_worker.local.jars import MissingToolError
+from livefit_worker.runtime import worker
+from livefit_worker.runtime.health import Health
 from livefit_worker.settings.cluster import ClusterSettings
+from livefit_worker.settings.commands import RunSettings
 from tests.support.registry import MockRegistry
 from tests.support.streams import Stream
 
@@ -86,6 +90,23 @@ def stream(brokers):
     """An input topic of its own, made on first use, and the pipeline of the same name."""
     with contextlib.closing(Stream(brokers, f"test-{uuid.uuid4().hex[:12]}")) as stream:
         yield stream
+
+
+@pytest.fixture
+def start_worker(stream):
+    """Starts a worker on a thread, and returns its health."""
+    with contextlib.ExitStack() as stack:
+
+        def start(formula="y ~ x", **options):
+            given = {"brokers": stream.brokers, "topic": stream.topic, "failover_s": 4} | options
+            settings, stop = RunSettings(formula=formula, **given), threading.Event()
+            health = Health()
+            (thread := threading.Thread(target=worker.run, args=(settings, stop, health))).start()
+            stack.callback(thread.join)
+            stack.callback(stop.set)
+            return health
+
+        yield start
 
 
 @pytest.fixture

@@ -14,12 +14,15 @@ import polars as pl
 from livefit import memory
 from livefit import results as out
 from livefit.design import lags, rows
+from livefit.design.inputs import TIME
 from livefit.design.matrix import Design
 from livefit.design.time_units import TimeUnits
 from livefit.design.values import Rejects, flattened
 from livefit.errors import Circumstance, LivefitError
 from livefit.jit import Floats, Ints
-from livefit.join.join import Arrivals, Join, Settled
+from livefit.join.join import Arrivals, Finish, Join, Settled
+from livefit.learn import panes
+from livefit.learn.clock import PUNCTUAL_S
 from livefit.learn.exact import ExactLearner
 from livefit.learn.learner import AddedLearner, Learner
 from livefit.options import EXACT, LEARNERS, Options
@@ -28,13 +31,13 @@ from livefit.report import comparison, inference
 from livefit.report.documents import Fit, Scores
 from livefit.report.notes import notes
 from livefit.report.scores import ranking, scores_of
-from livefit.state import expiry, windows
+from livefit.state import expiry
 from livefit.state.partition import Partition
 from livefit.state.routing import CHUNK_ROWS, KEYED_CHUNK_ROWS, Router
-from livefit.state.store import NOBODY, Store
-from livefit.step import Published, Step
+from livefit.state.store import Store
+from livefit.step import Alarm, Merged, Part, Step
 
-__all__ = ["Arrivals", "Engine", "Join", "Partition", "Settled"]
+__all__ = ["Arrivals", "Engine", "Join", "Part", "Partition", "Settled"]
 
 
 class Engine:
@@ -100,6 +103,12 @@ class Engine:
             yield
         inputs.time_units = usual
 
+    def hide(self, partitions: set[int]) -> list[Key]:
+        """Predict without these partitions' shards, which are ahead. Returns the keys affected."""
+        if partitions == self.store.hidden:
+            return []
+        return [self.store.keys[slot] for slot in self.store.hide(partitions).tolist()]
+
     def step(
         self,
         columns: Mapping[str, Any],
@@ -107,37 +116,34 @@ class Engine:
         rejects: Rejects | None = None,
         keys: pl.Series | None = None,
         partition: int = 0,
-        others_watermark: float = math.inf,
         learn: bool = True,
         is_atomic: bool = False,
     ) -> Step:
-        """Predict each row that is not among the `rejects`, then learn it.
+        """Read one batch and drive it."""
+        part = self.read(columns, count, dict(rejects or {}), keys, learn, is_atomic)
+        part.partition = partition
+        return self.drive([part], learn, is_atomic)[0]
 
-        An atomic step learns no row unless it can learn all. Keys expire only up to the
-        watermark of the other partitions.
-        """
-        rejects, inputs = dict(rejects or {}), self.design.inputs
-        values, texts = inputs.read(columns, count, rejects, learn)
-        lacking = {} if is_atomic else inputs.lacking(values, rejects)
-        step = self._drive(
-            partition, others_watermark, values, texts, keys, None, rejects, learn, is_atomic
-        )
-        step.lacking = lacking
-        return step
+    def read(
+        self,
+        columns: Mapping[str, Any],
+        count: int,
+        rejects: Rejects,
+        keys: pl.Series | None,
+        learn: bool = True,
+        is_atomic: bool = False,
+    ) -> Part:
+        values, texts = self.design.inputs.read(columns, count, rejects, learn)
+        lacking = {} if is_atomic else self.design.inputs.lacking(values, rejects)
+        return Part(values, texts, keys, rejects, lacking)
 
     def new_join(self, wait_s: float, max_pending: int) -> Join:
         return Join(self.design, len(self.new_results(0)), wait_s, max_pending)
 
-    def step_joined(
-        self,
-        join: Join,
-        features: Arrivals,
-        keys: pl.Series,
-        labels: Arrivals,
-        partition: int,
-        others_watermark: float = math.inf,
-    ) -> tuple[Step, Settled]:
-        """Predict each row at once, and learn it when its label comes.
+    def read_joined(
+        self, join: Join, features: Arrivals, keys: pl.Series, labels: Arrivals, partition: int
+    ) -> tuple[Part, Finish]:
+        """Each row is predicted at once, and learnt when its label comes.
 
         A row's lags and levels are fixed now, so that one without room is rejected whole.
         """
@@ -154,10 +160,59 @@ class Engine:
             values[:, sound] = fixed
         refused = self._expand(fixed, texts, refused, learn=True, awaits_label=True)[1]
         rejects |= {int(sound[row]): reason for row, reason in refused.items()}
-        drive = partial(self._drive, partition, others_watermark)
-        step, settled = join.step(features, values, texts, keys, labels, drive)
-        step.lacking, step.is_repeatable = lacking, False
-        return step, settled
+        part, finish = join.begin(features, values, texts, keys, labels)
+        part.lacking = lacking
+        return part, finish
+
+    def drive(self, parts: list[Part], learn: bool = True, is_atomic: bool = False) -> list[Step]:
+        """Predict each sound row and then learn it, taking the parts' rows in order of time.
+
+        An atomic step stops at any reject, with nothing learnt unless memory ran short.
+        """
+        store, merged = self.store, Merged(parts, self.design.category_rows)
+        ticks, skews = self._ticks(merged, learn), self._skews(merged)
+        results, rejects, alarms = self.new_results(merged.count), Rejects(), list[Alarm]()
+        layout, unplaced, is_repeatable, expired = store.layout, len(store.slots[UNPLACED]), True, 0
+        for start, end in itertools.pairwise(self._cuts(merged, ticks, is_atomic)):
+            # 1. Find each row's shard.
+            spans, indexes = list(merged.spans(start, end)), merged.order[start:end]
+            if ticks is not None:
+                expired += sum(self._expire(parts[n], ticks[a], skews[a]) for n, a, _ in spans)
+            slots, refused = self._route(merged, spans, start, end, ticks, learn)
+            # 2. Expand the values to the columns of the design matrix.
+            chosen = slice(start, end) if len(parts) == 1 else indexes
+            chunk = np.ascontiguousarray(merged.values[:, chosen])
+            if len(self._lags) and not parts[0].published:
+                self._shift_lags(chunk, slots)
+            z, refused = self._expand(chunk, merged.texts, refused, learn)
+            if self.options.forgets_by_time:
+                z[:, *rows.SKEW] = skews[chosen]
+            z, slots, indexes = _reject(rejects, refused, z, slots, indexes)
+            if is_atomic and (rejects or parts[0].rejects):
+                break
+            # 3. Predict, learn and score.
+            kinds = z[:, *rows.KIND].copy() if self.options.window else None
+            published = parts[0].published and partial(merged.published, indexes)
+            found = self._predict_learn(z, slots, learn, published)
+            if self.exact.was_short:
+                crowded = np.flatnonzero(z[:, *rows.KIND] != kinds).tolist()
+                rejects |= dict.fromkeys(indexes[crowded].tolist(), self._shortage("window space"))
+            if len(indexes) == merged.count and len(parts) == 1:
+                results = found
+            else:
+                results[:, indexes if refused else chosen] = found
+            # 4. Note what the rows have shown.
+            if not is_atomic:
+                alarms += self._alarms(found, slots)
+                is_repeatable &= not (self.exact.was_short or len(store.shared(slots)))
+        is_repeatable &= layout is store.layout and unplaced == len(store.slots[UNPLACED])
+        steps = merged.steps(results, rejects)
+        for step, part in zip(steps, parts, strict=True) if not is_atomic else ():
+            step.count(awaits_labels=bool(part.published))
+            has_met_limit = any(isinstance(why, Circumstance) for why in step.rejects.values())
+            step.is_repeatable = is_repeatable and not (has_met_limit or part.published)
+        steps[0].alarms, steps[0].expired = alarms, expired
+        return steps
 
     def predict(self, key: Key, row: Mapping[str, Any]) -> out.Prediction:
         """Predict one row from a key's model, and change nothing."""
@@ -197,10 +252,11 @@ class Engine:
         store, publisher = self.store, self.options.learner
         fits = inference.fits(self.exact, list(keys), with_sums, level or self.options.level)
         for fit in fits:
+            slots = store.ring(store.leaders[fit.key])
             for learner in self._added:
-                slots = store.ring(store.leaders[fit.key])
                 fit.compared.append(comparison.compared(learner, slots, store.layout, fit))
-            fit.notes += notes(fit, store.layout)
+            has_panes = store.options.window and panes.are_used(store.arrays, slots)
+            fit.notes += notes(fit, store.layout, bool(has_panes))
         return fits if publisher == EXACT else [comparison.published_by(f, publisher) for f in fits]
 
     def overall_scores(self) -> dict[str, Scores]:
@@ -215,69 +271,64 @@ class Engine:
         """The keys of shards that have changed since they were last taken, each in its turn."""
         return self.store.take_unpublished(most)
 
-    def _drive(
+    def _ticks(self, merged: Merged, learn: bool) -> Floats | None:
+        """For each row, the tick of its partition's watermark, if keys expire."""
+        if not (learn and (period := self.options.expire_keys)):
+            return None
+        claims, ticks = expiry.ticks_of(merged.values[TIME], period), np.empty(merged.count)
+        partitions = np.repeat([part.partition for part in merged.parts], np.diff(merged.starts))
+        for number in {part.partition for part in merged.parts}:
+            its = partitions == number
+            ticks[its] = self.partition(number).watermark.advance(claims[its], slack=1)
+        return ticks
+
+    def _skews(self, merged: Merged) -> Floats:
+        if not self.options.needs_time:
+            return np.empty(0)
+        sent = np.concatenate(merged.of_sound_rows([part.sent for part in merged.parts]))
+        return np.asarray(merged.values[TIME] - sent)
+
+    def _cuts(self, merged: Merged, ticks: Floats | None, is_atomic: bool) -> list[int]:
+        """Where the order is cut into chunks. In each, a part's rows have one tick."""
+        size = CHUNK_ROWS if merged.keys[0] is None else KEYED_CHUNK_ROWS
+        size = max(merged.count, 1) if is_atomic else size * math.isqrt(len(merged.parts))
+        cuts = {*range(0, merged.count, size), merged.count}
+        if ticks is not None:
+            cuts.update(merged.places[np.flatnonzero(ticks[1:] != ticks[:-1]) + 1].tolist())
+        return sorted(cuts)
+
+    def _expire(self, part: Part, tick: float, skew: float) -> int:
+        shards, others = self.partition(part.partition), part.others_watermark
+        return expiry.advance(self.store, shards, tick, others, abs(skew) <= PUNCTUAL_S)
+
+    def _route(
         self,
-        number: int,
-        others_watermark: float,
-        values: Floats,
-        texts: list[str],
-        keys: pl.Series | None,
-        published: Published | None,
-        rejects: Rejects | None = None,
-        learn: bool = True,
-        is_atomic: bool = False,
-    ) -> Step:
-        """The step, from values on. Those that were `published` have their lags already."""
-        store, partition, count, done = self.store, self.partition(number), values.shape[1], 0
-        step = Step(sound := np.arange(count), self.new_results(count), rejects or {})
-        if step.rejects:
-            sound = np.delete(sound, list(step.rejects))
-            values, keys = values.take(sound, axis=1), None if keys is None else keys[sound]
-        layout, unplaced = store.layout, len(store.slots[UNPLACED])
-        size = max(count, 1) if is_atomic else CHUNK_ROWS if keys is None else KEYED_CHUNK_ROWS
-        for start, end, tick in self._router.chunks(values, partition if learn else None, size):
-            # 1. Find each row's shard.
-            chunk, indexes = np.ascontiguousarray(values[:, start:end]), sound[start:end]
-            expiry.advance(store, partition, tick, others_watermark)
-            some_keys = None if keys is None else keys[start:end]
-            slots, refused = self._router.slots(chunk, some_keys, number, tick, learn)
-            # 2. Expand the values to the columns of the design matrix.
-            if len(self._lags) and not published:
-                self._shift_lags(chunk, slots)
-            z, refused = self._expand(chunk, texts, refused, learn)
-            z, slots, indexes = _reject(step, refused, z, slots, indexes)
-            is_short = False
-            if learn and self.options.window and not (is_atomic and step.rejects):
-                is_short = not windows.make_room(store, slots[slots != NOBODY])
-            if is_atomic and (step.rejects or (is_short and count > 1)):
-                step.rejects = step.rejects or {0: self._shortage("window space")}
-                return step
-            # 3. Predict, learn and score.
-            kinds = z[:, *rows.KIND].copy() if is_short else None
-            results = self._predict_learn(
-                z, slots, learn, published and partial(published, indexes)
+        merged: Merged,
+        spans: list[tuple[int, int, int]],
+        start: int,
+        end: int,
+        ticks: Floats | None,
+        learn: bool,
+    ) -> tuple[Ints, Rejects]:
+        """The slots of a chunk's rows, and the rows that get none."""
+        slots, refused = np.empty(end - start, np.int64), Rejects()
+        for number, a, b in spans:
+            keys, places = merged.keys[number], merged.places[a:b] - start
+            keys = None if keys is None else keys.slice(a - merged.starts[number], b - a)
+            partition, tick = (
+                merged.parts[number].partition,
+                math.nan if ticks is None else ticks[a],
             )
-            if is_short:
-                crowded = np.flatnonzero(z[:, *rows.KIND] != kinds).tolist()
-                refused = dict.fromkeys(crowded, self._shortage("window space"))
-                z, slots, indexes = _reject(step, refused, z, slots, indexes)
-                results = np.delete(results, crowded, axis=1)
-            if is_atomic:
-                step.results = results
-                return step
-            # 4. Count.
-            step.results[:, done : (done := done + len(z))] = results
-            step.count(results, z[:, *rows.WEIGHT], slots, store.keys, bool(published))
-            step.is_repeatable &= not len(store.shared(slots))
-        step.is_repeatable &= layout is store.layout and unplaced == len(store.slots[UNPLACED])
-        if step.rejects:
-            step.rejects = dict(sorted(step.rejects.items()))
-            step.accepted = np.delete(step.accepted, list(step.rejects))
-            step.is_repeatable &= not any(
-                isinstance(r, Circumstance) for r in step.rejects.values()
+            slots[places], own = self._router.slots(
+                merged.values[:, a:b], keys, partition, tick, learn
             )
-        step.results = step.results[:, :done]
-        return step
+            refused |= {int(places[row]): reason for row, reason in own.items()}
+        return slots, refused
+
+    def _alarms(self, results: Floats, slots: Ints) -> list[Alarm]:
+        drifts, wilds = results[out.ALARM], results[out.WILD] > 0
+        found = np.flatnonzero((drifts != 0) | wilds).tolist()
+        return [Alarm(self.store.keys[slots[row]], drifts[row], wilds[row]) for row in found]
 
     def _shift_lags(self, values: Floats, slots: Ints) -> None:
         lags.shift(values, self._lags, slots, self.store.arrays.histories)
@@ -324,11 +375,11 @@ class Engine:
 
 
 def _reject(
-    step: Step, refused: Rejects, z: Floats, slots: Ints, indexes: Ints
+    rejects: Rejects, refused: Rejects, z: Floats, slots: Ints, indexes: Ints
 ) -> tuple[Floats, Ints, Ints]:
     """Note some rows of a chunk as rejects, and return the chunk without them."""
     if not refused:
         return z, slots, indexes
-    step.rejects |= {int(indexes[row]): reason for row, reason in refused.items()}
+    rejects |= {int(indexes[row]): reason for row, reason in refused.items()}
     kept = np.delete(np.arange(len(z)), list(refused))
     return z[kept], slots[kept], indexes[kept]

@@ -201,10 +201,17 @@ class Options(BaseModel):
         return [self.time, self.weight]
 
     @property
+    def forgets_by_time(self) -> bool:
+        return any(span and span.is_time for span in (self.half_life, self.window))
+
+    @property
+    def may_skip_rows(self) -> bool:
+        """Whether a row with all its features and its target may still go unlearnt."""
+        return self.forgets_by_time or bool(self.weight)
+
+    @property
     def needs_time(self) -> bool:
-        return any(
-            span and span.is_time for span in (self.half_life, self.window, self.expire_keys)
-        )
+        return self.forgets_by_time or bool(self.expire_keys)
 
     @property
     def order_dependence(self) -> str | None:

@@ -72,11 +72,11 @@ class Regression:
         self._many(frame, learn=True)
 
     def predict_many(self, frame: Frame) -> pl.DataFrame:
-        return self._as_frame(self._many(frame, learn=False))
+        return self._as_frame(self._many(frame, learn=False), has_learnt=False)
 
     def predict_learn_many(self, frame: Frame) -> pl.DataFrame:
         """Predict each row from the rows before it, then learn it."""
-        return self._as_frame(self._many(frame, learn=True))
+        return self._as_frame(self._many(frame, learn=True), has_learnt=True)
 
     def fit(self) -> Fit:
         """Refit now. Print the result for a summary table."""
@@ -121,8 +121,11 @@ class Regression:
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_bytes, (self.to_bytes(),)
 
-    def _as_frame(self, results: Floats) -> pl.DataFrame:
-        return pl.DataFrame(as_columns(results, self._engine.options.others))
+    def _as_frame(self, results: Floats, has_learnt: bool) -> pl.DataFrame:
+        options = self._engine.options
+        return pl.DataFrame(
+            as_columns(results, options.others, has_learnt and options.may_skip_rows)
+        )
 
     def _start(self, options: Options) -> None:
         self._engine = Engine(options)
@@ -202,8 +205,10 @@ class Regression:
         engine, rejects = self._engine, Rejects()
         # A bad row in a later chunk undoes the earlier ones. Chunks are at least as large as the
         # window, so that the copy this needs never costs more than the rows do.
-        size = max(CHUNK_ROWS, engine.store.window_rows)
-        before = self.to_bytes() if learn and count > size else None
+        store, size = engine.store, max(CHUNK_ROWS, engine.store.window_rows)
+        most_bytes = (store.window_rows + count) * store.format.row_bytes * 2
+        may_run_short = engine.options.window and count > 1 and most_bytes > store.spare_bytes
+        before = self.to_bytes() if learn and (count > size or may_run_short) else None
         undo, results = engine.savepoint(self._slot), engine.new_results(count)
         for start in range(0, count, size):
             end = min(start + size, count)

@@ -10,17 +10,23 @@ import polars as pl
 from livefit.jit import Floats
 
 PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, DEVIATION, N, STATUS = range(8)
-LEARNT, ALARM, WILD, LATE = range(8, SIZE := 12)
-"""The results' rows. The last four say what the row set off: how many rows were learnt, a drift
-alarm's direction, whether an earlier row's time turned out wild, and whether its own was too old.
+LEARNT, ALARM, LEARNING, WILD, LATE = range(8, SIZE := 13)
+"""The results' rows. ALARM is a drift alarm's direction. LEARNT, WILD and LATE are the changes in
+those counts, which fall when a row shows that earlier ones were misjudged.
 Then comes a row for the predictions of each of `Options.others`."""
-SHOWN = PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS
+SHOWN = PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS, LEARNING
 SCORED = PREDICTION, UPPER, DEVIATION, STATUS
 """What scoring needs of a prediction."""
 
 STATUSES = ("ok", "undetermined", "missing_feature")
 OK, UNDETERMINED, MISSING_FEATURE = range(3)
 _STATUS_COLUMN = pl.Series("status", STATUSES, pl.Enum(STATUSES))
+
+UNLEARNT = ("missing_feature", "no_target", "zero_weight", "too_old", "wild_time")
+"""Why a row that has a prediction is not learnt."""
+LEARNINGS = ("learnt", *UNLEARNT, "provisional", "awaits_label")
+LACKS_FEATURE, NO_TARGET, ZERO_WEIGHT, TOO_OLD, WILD_TIME, PROVISIONAL, AWAITS_LABEL = range(1, 8)
+_LEARNING_COLUMN = pl.Series("learning", LEARNINGS, pl.Enum(LEARNINGS))
 _read_result = struct.Struct("3d24x2d").unpack_from
 
 
@@ -52,7 +58,7 @@ def publish_other(results: Floats, row: int, min_rows: int) -> None:
     results[STATUS, complete] = np.where(np.isnan(results[PREDICTION, complete]), UNDETERMINED, OK)
 
 
-def as_columns(results: Floats, others: list[str]) -> list[pl.Series]:
+def as_columns(results: Floats, others: list[str], with_learning: bool) -> list[pl.Series]:
     numbers = zip(("prediction", "lower", "upper", "actual", "z_score"), results, strict=False)
     return [
         *(pl.Series(name, values, nan_to_null=True) for name, values in numbers),
@@ -62,4 +68,5 @@ def as_columns(results: Floats, others: list[str]) -> list[pl.Series]:
             pl.Series(name.replace("-", "_"), values, nan_to_null=True)
             for name, values in zip(others, results[SIZE:], strict=True)
         ),
+        *([_LEARNING_COLUMN.gather(results[LEARNING].astype("u4"))] if with_learning else []),
     ]

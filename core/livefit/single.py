@@ -13,7 +13,6 @@ from livefit.engine import Engine
 from livefit.jit import Bytes, brief_kernel
 from livefit.jit.bundle import Bundle, unpack
 from livefit.learn import loop, scoring
-from livefit.state.windows import make_room
 
 
 @brief_kernel
@@ -21,7 +20,8 @@ def _step(memory: Bytes, kind: Any, learn: bool) -> bool:
     steps, stack, values, z, rejects, arrays, rules, work, slots, results = unpack(memory, kind)
     if program.evaluate(steps, stack, values, z, rejects):
         return False
-    loop.predict_learn(arrays, rules, work, slots, z, learn, results)
+    if not loop.predict_learn(arrays, rules, work, slots, z, learn, results, 0, False):
+        return False
     if learn:
         scoring.score(arrays.statistics, slots, z, results, results)
     return True
@@ -50,13 +50,11 @@ class SingleRows:
         self._bind()
 
     def step(self, row: Mapping[str, Any], learn: bool) -> bool:
-        """False, with nothing learnt, when a field is absent, not a number, or out of range."""
+        """False, with nothing learnt, when a field is absent or unusable, or room is wanted."""
         try:
             cells = self._all(row) if learn else self._features(row) + self._no_target
             self._pack(self._memory, 0, *cells)
         except (KeyError, struct.error):
-            return False
-        if learn and self._needs_room and not make_room(self._store, self._slots):
             return False
         if self._arrays is not self._store.arrays:
             self._bind()
@@ -64,10 +62,6 @@ class SingleRows:
 
     def _bind(self) -> None:
         self._store = store = self._engine.store
-        window = store.options.window
-        self._needs_room = (
-            window and store.arrays.metadata["capacity"][self._slots[0]] <= window.size
-        )
         self._arrays = store.arrays
         steps, z = program.compile_terms(store.layout), store.format.blank(0, 1).windows
         terms = steps, program.new_stack(steps), self._values, z, np.zeros(1, np.int64)

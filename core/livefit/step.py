@@ -1,18 +1,19 @@
-"""What one step of the engine did with a batch."""
+"""The rows that go into one step of the engine, and what the step did with them."""
 
+import itertools
+import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from livefit import results as out
+from livefit.eventtime import interleaved
 from livefit.jit import Floats, Ints
 from livefit.parts import Key
-
-UNLEARNT = ("missing_feature", "no_target", "zero_weight", "too_old", "wild_time")
-"""Why a row that has a prediction is not learnt."""
 
 Published = Callable[[Ints, Floats], Floats]
 """Given some rows and their results, the results that were first published for those rows."""
@@ -23,7 +24,7 @@ class Alarm(NamedTuple):
 
     key: Key
     drift: float  # the direction in which the actual values run, or 0
-    wild: bool  # whether an earlier row's time turned out wild
+    wild: bool  # whether its time, or an earlier row's, turned out wild
 
 
 @dataclass
@@ -34,31 +35,114 @@ class Step:
     results: Floats  # see livefit.results
     rejects: dict[int, str]
     learnt: int = 0
-    unlearnt: Counter[str] = field(default_factory=Counter)  # by the reasons in UNLEARNT
+    unlearnt: Counter[str] = field(default_factory=Counter)
+    """By `livefit.results.UNLEARNT`. A count is negative when it corrects earlier steps."""
+    expired: int = 0
     alarms: list[Alarm] = field(default_factory=list)
     lacking: dict[str, np.ndarray] = field(default_factory=dict)
     """For each field that some rows have no value for, a mask of those rows."""
     is_repeatable: bool = True
     """Whether these rows and their partition's own shards decided it all."""
 
-    def count(
-        self, results: Floats, weights: Floats, slots: Ints, keys: list[Key], awaits_label: bool
-    ) -> None:
-        """Add what became of some rows. One that awaits its label is counted when that comes."""
-        self.learnt += int(results[out.LEARNT].sum())
-        if (results[out.LEARNT] == 1).all() and not (results[out.ALARM : out.SIZE] != 0).any():
+    def count(self, awaits_labels: bool) -> None:
+        """A row that awaits its label is counted when that comes."""
+        results = self.results
+        self.learnt = int(results[out.LEARNT].sum())
+        if not results[out.LEARNING : out.SIZE].any():
             return
-        has_target = ~np.isnan(results[out.ACTUAL])
-        is_due = has_target | (not awaits_label)
-        is_complete = results[out.STATUS] != out.MISSING_FEATURE
-        masks = (
-            is_due & ~is_complete,
-            is_due & is_complete & ~has_target,
-            is_complete & has_target & (weights == 0),
-            results[out.LATE],
-            results[out.WILD],
+        learning = results[out.LEARNING].astype(int)
+        if awaits_labels:
+            is_waiting = np.isnan(results[out.ACTUAL])
+            results[out.LEARNING, learning == out.NO_TARGET] = out.AWAITS_LABEL
+            learning = learning[~is_waiting]
+        counts = np.bincount(learning, minlength=len(out.LEARNINGS))
+        counts[[out.TOO_OLD, out.WILD_TIME]] = results[[out.LATE, out.WILD]].sum(axis=1)
+        self.unlearnt.update(
+            {why: int(n) for why, n in zip(out.UNLEARNT, counts[1:], strict=False) if n}
         )
-        self.unlearnt += {why: int(mask.sum()) for why, mask in zip(UNLEARNT, masks, strict=True)}
-        drifts, wilds = results[out.ALARM], results[out.WILD] != 0
-        rows = np.flatnonzero((drifts != 0) | wilds).tolist()
-        self.alarms += [Alarm(keys[slots[row]], drifts[row], wilds[row]) for row in rows]
+
+
+@dataclass
+class Part:
+    """Some rows of one partition, read into values (`livefit.design.inputs`)."""
+
+    values: Floats
+    texts: list[str]
+    keys: pl.Series | None
+    rejects: dict[int, str] = field(default_factory=dict)
+    lacking: dict[str, np.ndarray] = field(default_factory=dict)
+    published: Published | None = None
+    """Rows that have this are those of a join, and have their lags already."""
+    partition: int = 0
+    others_watermark: float = math.inf
+    """Keys expire only up to the watermark of the other partitions."""
+    times: Floats | None = None
+    """By which the rows of several parts are taken in turn."""
+    sent: Floats | None = None
+    """When each row was sent, if that is known."""
+
+
+class Merged:
+    """The sound rows of some parts, end to end, and the order in which to take them."""
+
+    def __init__(self, parts: list[Part], categories: list[int]) -> None:
+        """`categories` are the rows of the values that index the texts."""
+        self.parts, self.texts = parts, list[str]()
+        self.sound = [_sound_rows(part) for part in parts]
+        self.starts = [0, *itertools.accumulate(map(len, self.sound))]
+        self.count, self.keys, tables = self.starts[-1], list[pl.Series | None](), []
+        for part, sound in zip(parts, self.sound, strict=True):
+            tables.append(part.values.take(sound, axis=1) if part.rejects else part.values)
+            self.keys.append(
+                part.keys[sound] if part.rejects and part.keys is not None else part.keys
+            )
+            if self.texts:
+                tables[-1][categories] += len(self.texts)
+            self.texts += part.texts
+        self.values = tables[0] if len(parts) == 1 else np.hstack(tables)
+        self.order = self.places = np.arange(self.count)
+        """Indexes into `values`, and the place of each of those in the order."""
+        if len(parts) > 1:
+            self.order = interleaved(*self.of_sound_rows([part.times for part in parts]))
+            self.places[self.order] = np.arange(self.count)
+
+    def of_sound_rows(self, columns: list[Floats | None]) -> list[Floats]:
+        """Given a column for each part. An absent one is NaN."""
+        pairs = zip(columns, self.sound, strict=True)
+        return [np.full(len(sound), np.nan) if c is None else c[sound] for c, sound in pairs]
+
+    def spans(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """For a stretch of the order: each part's number, and its first and end in `values`."""
+        for number, (first, last) in enumerate(itertools.pairwise(self.starts)):
+            a, b = self.places[first:last].searchsorted((start, end)).tolist()
+            if a < b:
+                yield number, first + a, first + b
+
+    def published(self, indexes: Ints, results: Floats) -> Floats:
+        found = results.copy()
+        for part, sound, first in zip(self.parts, self.sound, self.starts, strict=False):
+            if (
+                part.published
+                and (its := (first <= indexes) & (indexes < first + len(sound))).any()
+            ):
+                found[:, its] = part.published(sound[indexes[its] - first], results[:, its])
+        return found
+
+    def steps(self, results: Floats, rejects: dict[int, str]) -> list[Step]:
+        """A step for each part, given the results and rejects by the indexes of `values`."""
+        steps = []
+        for part, sound, first in zip(self.parts, self.sound, self.starts, strict=False):
+            step = Step(
+                sound, results[:, first : first + len(sound)], part.rejects, lacking=part.lacking
+            )
+            if own := [i - first for i in rejects if first <= i < first + len(sound)]:
+                step.rejects = part.rejects | {int(sound[i]): rejects[first + i] for i in own}
+                step.accepted, step.results = np.delete(sound, own), np.delete(step.results, own, 1)
+            step.rejects = dict(sorted(step.rejects.items()))
+            steps.append(step)
+        return steps
+
+
+def _sound_rows(part: Part) -> Ints:
+    rows = np.arange(part.values.shape[1])
+    return np.delete(rows, list(part.rejects)) if part.rejects else rows

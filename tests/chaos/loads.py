@@ -12,7 +12,7 @@ from collections import defaultdict
 import confluent_kafka as ck
 
 PARTITIONS = 6
-ROWS_PER_TRANSACTION, PAUSE_S = 40, 0.05
+ROWS_PER_TRANSACTION, PAUSE_S, CLOSING_TRANSACTIONS = 40, 0.05, 20
 LABELS = ".labels"
 BAD = [b'{"x": 1', b"\xff\xfe", b"", b'{"id": "?", "k": "?", "t": 1, "x": "abc", "y": "abc"}']
 
@@ -39,7 +39,7 @@ class LateLabels:
         later = defaultdict(list)
         for i in itertools.count():
             id_, values = f"row-{i}", reading(chance)
-            # Short of the five half-lives that would make a partition's lead look like a wild time.
+            # Short of five half-lives, past which a quick label would look like a wild time.
             time_s = 4500 * (1 - math.exp(-i / 20_000))
             row = {"id": id_, "k": chance.choice("abcde"), "t": time_s, "x": values["x"]}
             later[i + 300].append(("", id_, row))
@@ -92,7 +92,36 @@ class ManyKeys:
             )
 
 
-LOADS = LateLabels, ManyKeys
+class WrongClocks:
+    """A few models that span all partitions and have a time window, with pauses and wild times."""
+
+    suffixes = ("",)
+    WINDOW_S, YEAR_S = 3000, 365 * 86_400
+
+    @staticmethod
+    def flags(topic):
+        return ["y ~ x", "--key=k", "--time=t", f"--window={WrongClocks.WINDOW_S}s"]
+
+    @staticmethod
+    def messages(chance):
+        """One row in 50 is dated a year ahead, as is a burst of 20 in every 3,000."""
+        for i in itertools.count():
+            time_s = 1.7e9 + i + 86_400 * (i // 7000) - chance.uniform(0, 60)
+            row = reading(chance) | {"k": chance.choice("abcde"), "t": time_s}
+            if chance.random() < 0.02 or i % 3000 >= 2980:
+                row |= {"t": time_s + WrongClocks.YEAR_S, "y": 99, "wrong": True}
+            yield "", f"row-{i}", row
+
+    @staticmethod
+    def weighted_rows(rows):
+        rows = sorted((row for row in rows if "wrong" not in row), key=lambda row: row["t"])
+        latest = {row["k"]: row["t"] for row in rows}
+        for row in rows:
+            if latest[row["k"]] - row["t"] < WrongClocks.WINDOW_S:
+                yield row["k"], row["x"], row["y"], 1
+
+
+LOADS = LateLabels, ManyKeys, WrongClocks
 
 
 class Feeder(threading.Thread):
@@ -114,6 +143,10 @@ class Feeder(threading.Thread):
                 while not self.must_stop.is_set():
                     self._transact(producer)
                     time.sleep(PAUSE_S)
+                # Only later rows can show that a time was wrong.
+                self._messages = (m for m in self._messages if "wrong" not in m[2])
+                for _ in range(CLOSING_TRANSACTIONS):
+                    self._transact(producer)
                 return
 
     def _transact(self, producer):

@@ -13,7 +13,7 @@ from livefit import LivefitError, Regression
 from livefit.design import inputs
 from livefit.engine import Engine
 from livefit.options import Options
-from livefit.step import UNLEARNT
+from livefit.results import UNLEARNT
 
 
 def fitted(formula, frame, **options):

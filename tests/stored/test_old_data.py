@@ -4,6 +4,7 @@ Each folder has what its version stored after the first 200 rows of `rows.csv`: 
 `replay --save`, and `state.json`, the state topic's keys and base64 values. From version 2
 there are also `recording.parquet`, and `join.json`, the state of a join part of the way through D.
 `killed*.json` are of a pipeline without a window that was killed with its shards at row 170.
+`held-by-*` are models that held back the first row of D, which came a day after three others.
 """
 
 import base64
@@ -52,6 +53,13 @@ def test_saved_models(livefit, tmp_path, version):
     pl.read_csv(FOLDER / "rows.csv")[200:].write_csv(tmp_path / "rest.csv")
     load = ["--load", FOLDER / version / "models", "--json"]
     assert_fits(livefit("replay", tmp_path / "rest.csv", *FLAGS, *load).json)
+
+
+@pytest.mark.parametrize("name", ["held-by-window", "held-by-half-life"])
+def test_a_row_that_was_held_back_is_learnt(name):
+    model = Regression.from_bytes((FOLDER / "2" / name).read_bytes())
+    model.learn_many(pl.DataFrame(D[1:]).with_columns(t=86_400))
+    assert (model.fit().equation, model.fit().learnt) == ("y = 2.2 + 0.6 x", 8)
 
 
 def put_state(stream, path, change=lambda key, value: value):

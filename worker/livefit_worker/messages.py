@@ -36,6 +36,8 @@ class PredictionMessage(Origin):
     z_score: float | None
     n: int
     status: Literal["ok", "undetermined", "missing_feature"]
+    learning: str | None = None
+    """One of `livefit.results.LEARNINGS`, for a model with weights or that forgets by time."""
     exact: float | None = None
     """This and the next two are there for the learners that run but do not publish."""
     river_sgd: float | None = None

@@ -1,11 +1,12 @@
 """The step that files and Kafka share: batches of columns in, predictions and rejects out."""
 
 import logging
-import math
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,12 +15,13 @@ from pydantic import BaseModel
 from livefit import results as out
 from livefit.design.matrix import Design
 from livefit.design.values import Rejects, labels
-from livefit.engine import Arrivals, Engine, Join, Settled
+from livefit.engine import Arrivals, Engine, Join, Part, Settled
+from livefit.jit import Floats, Ints
 from livefit.step import Alarm, Step
-from livefit.text import printable
+from livefit.text import counted, printable
 from livefit_worker.columns.batch import Batch
 from livefit_worker.messages import DeadLetter
-from livefit_worker.settings.fields import Fields
+from livefit_worker.settings.fields import MESSAGE_TIME, Fields
 from livefit_worker.settings.model import JoinSettings, ModelSettings
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,18 @@ class Outcome(Step):
     settled: Settled
 
 
+class Reading(NamedTuple):
+    """A batch that has been read, and what makes an outcome of the engine's step."""
+
+    part: Part
+    finish: Callable[[Step], Outcome]
+
+
+def sent_times(timestamps_ms: Ints) -> Floats:
+    """In seconds. Whatever its producer's clock says, no record was sent later than now."""
+    return np.minimum(timestamps_ms / 1000, time.time())
+
+
 class RunStatistics(BaseModel):
     """What became of the records of a replay, or of a partition."""
 
@@ -47,7 +61,8 @@ class RunStatistics(BaseModel):
     statuses: dict[str, int] = {}
     """The predictions, by status."""
     unlearnt: dict[str, int] = {}
-    """The rows that were predicted and not learnt, by `livefit.step.UNLEARNT`."""
+    """The rows that were predicted and not learnt, by `livefit.results.UNLEARNT`."""
+    expired: int = 0
     matched: int = 0
     unlabelled: int = 0
     """Rows whose label never came."""
@@ -57,6 +72,7 @@ class RunStatistics(BaseModel):
         statuses = {s: int(np.count_nonzero(codes == i)) for i, s in enumerate(out.STATUSES)}
         self.predictions += len(codes)
         self.learnt += outcome.learnt
+        self.expired += outcome.expired
         self.rejects += len(outcome.rejects)
         # New dictionaries, since another thread may be reading a shallow copy.
         self.statuses = Counter(self.statuses) + Counter(statuses)
@@ -116,40 +132,43 @@ class Pipeline:
         self.engine.new_join(0, 1).read_labels(labels.columns, labels.count, rejects)
         return rejects
 
-    def step(self, rows: Batch, partition: int = 0, others_watermark: float = math.inf) -> Outcome:
-        rejects = dict(rows.rejects)
-        self.engine.time_units.from_debezium = rows.from_debezium
-        names = self._names(rows, rejects, [self._model.key])
-        keys = None if self._model.key is None else names[0]
-        step = self.engine.step(
-            rows.columns, rows.count, rejects, keys, partition, others_watermark
-        )
-        return self._outcome(step, rows, names, Settled([]))
+    def step(self, rows: Batch, partition: int = 0) -> Outcome:
+        return self.run([self.read(rows, partition)])[0]
 
     def step_partitions(self, rows: Batch) -> Outcome:
-        """For records of several partitions. The predictions keep their order."""
-        partitions, outcomes = (rows.origins or {})["partition"], []
-        whole = Step(np.arange(0), np.empty(0), {})
-        for partition in np.unique(partitions).tolist():
-            indexes = np.flatnonzero(partitions == partition)
-            outcomes.append(outcome := self.step(rows.take(indexes), partition))
+        """For records of several partitions, in the order in which they stand."""
+        partitions = (rows.origins or {})["partition"]
+        groups = {p: np.flatnonzero(partitions == p) for p in np.unique(partitions).tolist()}
+        readings = [self.read(rows.take(indexes), p) for p, indexes in groups.items()]
+        for reading, indexes in zip(readings, groups.values(), strict=True):
+            reading.part.times = indexes.astype(float)
+        whole, outcomes = Step(np.arange(0), np.empty(0), {}), self.run(readings)
+        for outcome, indexes in zip(outcomes, groups.values(), strict=True):
             whole.accepted = np.append(whole.accepted, indexes[outcome.accepted])
             whole.rejects |= {int(indexes[index]): why for index, why in outcome.rejects.items()}
-            whole.learnt += outcome.learnt
-            whole.unlearnt += outcome.unlearnt
+            whole.learnt, whole.expired = (
+                whole.learnt + outcome.learnt,
+                whole.expired + outcome.expired,
+            )
+            whole.unlearnt.update(outcome.unlearnt)
             for name, mask in outcome.lacking.items():
                 whole.lacking.setdefault(name, np.zeros(len(rows), bool))[indexes] = mask
         frame = pl.concat([outcome.predictions for outcome in outcomes])[np.argsort(whole.accepted)]
         whole.accepted, whole.rejects = np.sort(whole.accepted), dict(sorted(whole.rejects.items()))
         return Outcome(**vars(whole), predictions=frame, settled=Settled([]))
 
-    def step_joined(
-        self,
-        rows: Batch | None,
-        late: Batch | None,
-        partition: int = 0,
-        others_watermark: float = math.inf,
-    ) -> Outcome:
+    def read(self, rows: Batch, partition: int = 0) -> Reading:
+        rejects = dict(rows.rejects)
+        self.engine.time_units.from_debezium = rows.from_debezium
+        names = self._names(rows, rejects, [self._model.key])
+        keys = None if self._model.key is None else names[0]
+        part = self.engine.read(rows.columns, rows.count, rejects, keys)
+        part.partition = partition
+        if self._model.needs_time and MESSAGE_TIME in rows.columns:
+            part.sent = sent_times(np.asarray(rows.columns[MESSAGE_TIME]).view(np.int64))
+        return Reading(part, lambda step: self._outcome(step, Settled([]), rows, names))
+
+    def read_joined(self, rows: Batch | None, late: Batch | None, partition: int = 0) -> Reading:
         """The batches have an ARRIVAL column. Without `--id`, a record's origin is its id."""
         rows = rows or _nothing(self._model.fields)
         late = late or _nothing(self._model.label_fields)
@@ -157,9 +176,14 @@ class Pipeline:
         rejects, label_rejects = dict(rows.rejects), dict(late.rejects)
         names = self._names(rows, rejects, self._model.name_fields)
         sides = self._arrivals(rows, rejects), names[0], self._arrivals(late, label_rejects)
-        join = self.join(partition)
-        step, settled = self.engine.step_joined(join, *sides, partition, others_watermark)
-        return self._outcome(step, rows, names, settled)
+        part, finish = self.engine.read_joined(self.join(partition), *sides, partition)
+        part.partition = partition
+        return Reading(part, lambda step: self._outcome(*finish(step), rows, names))
+
+    def run(self, readings: list[Reading]) -> list[Outcome]:
+        """Predict and learn them together, by their parts' times."""
+        steps = self.engine.drive([reading.part for reading in readings]) if readings else []
+        return [reading.finish(step) for reading, step in zip(readings, steps, strict=True)]
 
     def _arrivals(self, batch: Batch, rejects: Rejects) -> Arrivals:
         if id_ := self._model.id:
@@ -180,14 +204,24 @@ class Pipeline:
         return [column.alias(name) for name, column in names.items()]
 
     def _outcome(
-        self, step: Step, rows: Batch, names: list[pl.Series], settled: Settled
+        self, step: Step, settled: Settled, rows: Batch, names: list[pl.Series]
     ) -> Outcome:
         if not self.is_quiet:
             _log_alarms(step.alarms)
+            if step.expired:
+                log.info(
+                    "dropped %s, idle for %s",
+                    counted(step.expired, "model"),
+                    self._model.expire_keys,
+                )
         origins = [pl.Series(name, column) for name, column in (rows.origins or {}).items()]
         if step.rejects:
             names, origins = ([c[step.accepted] for c in cs] for cs in (names, origins))
-        columns = names + out.as_columns(step.results, self._model.others) + origins
+        columns = (
+            names
+            + out.as_columns(step.results, self._model.others, self._model.may_skip_rows)
+            + origins
+        )
         return Outcome(**vars(step), predictions=pl.DataFrame(columns), settled=settled)
 
 
@@ -210,6 +244,6 @@ def _log_alarms(alarms: list[Alarm]) -> None:
             side = "above" if drift > 0 else "below"
             log.warning("drift in %s: actual values run %s the predictions", model, side)
         if wild:
-            log.warning("%s met a wild timestamp, and has not learnt that row", model)
+            log.warning("%s met a wild timestamp, and leaves its rows out", model)
     if (more := len(alarms) - MAX_ALARMS_LOGGED_PER_BATCH) > 0:
         log.warning("and %d more alarms: see the models", more)

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from livefit import Regression
+from livefit.eventtime import steady
 from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.files.replay import Replay
 from livefit_worker.kafka.pack import pack
@@ -28,8 +30,16 @@ def through_a_record_batch() -> None:
     model, (records, _) = ModelSettings(formula="y ~ x", key="@key"), unpack(bytes(batch.data), 0)
     pipeline = Pipeline(model)
     pipeline.step(RecordDecoder(model.fields, Registry()).decode_records(records, 0))
-    pipeline.engine.store.on_relink([1])
+    pipeline.engine.exact.relink([1])
     partitions_of(values, JAVA, 1)
+    steady(np.array([1.0, 0.0]))
+
+
+def through_a_full_window() -> None:
+    model = Regression("y ~ x", time="x", time_unit="s", window="1d", max_memory="4MB")
+    for start in range(0, 40_000, 5_000):
+        model.learn_many({"x": start + np.arange(5_000), "y": np.ones(5_000)})
+    Regression.from_bytes(model.to_bytes())
 
 
 def through_files(folder: Path) -> None:
@@ -45,5 +55,6 @@ def through_files(folder: Path) -> None:
 
 if __name__ == "__main__":
     through_a_record_batch()
+    through_a_full_window()
     with tempfile.TemporaryDirectory() as scratch:
         through_files(Path(scratch))

@@ -26,7 +26,7 @@ class Design:
         self.formula, self.inputs = parse(options.formula), Inputs(options)
         self._max_levels = options.max_levels
         self._categories = self.formula.categories
-        self._category_rows = [self.inputs.sources.index(c) for c in self._categories]
+        self.category_rows = [self.inputs.sources.index(c) for c in self._categories]
         self.use(Layout(self.formula, [[] for _ in self._categories]))
 
     def rows(
@@ -43,12 +43,12 @@ class Design:
         """
         if not self._categories:
             return self._evaluate(values)
-        indexes = values[self._category_rows]
+        indexes = values[self.category_rows]
         z, rejects = self._evaluate(self._ranked(values, indexes, texts))
-        if not learn or not (values[self._category_rows] == program.UNSEEN).any():
+        if not learn or not (values[self.category_rows] == program.UNSEEN).any():
             return z, rejects
         # Only a row that will be learnt earns its level a column.
-        earning = (values[self._category_rows] == program.UNSEEN).any(axis=0)
+        earning = (values[self.category_rows] == program.UNSEEN).any(axis=0)
         earning &= (z[:, *rows.KIND] != rows.INCOMPLETE) & (
             self.inputs.labelled(values) | awaits_label
         )
@@ -77,7 +77,7 @@ class Design:
         ]
 
     def _ranked(self, values: Floats, indexes: Floats, texts: list[str]) -> Floats:
-        for row, ranks, found in zip(self._category_rows, self._ranks, indexes, strict=True):
+        for row, ranks, found in zip(self.category_rows, self._ranks, indexes, strict=True):
             table = np.array([*(ranks.get(text, program.UNSEEN) for text in texts), np.nan])
             values[row] = table[np.where(np.isnan(found), -1, found).astype(int)]
         return values

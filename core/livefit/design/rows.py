@@ -11,9 +11,14 @@ from livefit.jit import Floats, inner_kernel
 EXTRA_COLUMNS = 3
 WEIGHT, TIME, KIND, NUMBER = (0, -2), (0, -1), (1, -2), (1, -1)
 """NUMBER counts a shard's learnt rows from 1."""
+SKEW = 0, -3
+"""How far the row's time is ahead of when it was sent, or NaN. It is not stored."""
 
-COMPLETE, NOVEL, INCOMPLETE = 0.0, 1.0, 2.0
-"""The kinds of row. A novel one has a level for which there is no column."""
+COMPLETE, NOVEL, INCOMPLETE, PANE_COUNTS, PANE_SUMS = map(float, range(5))
+"""The kinds of row. A novel one has a level for which there is no column.
+
+The last two stand only in windows (`livefit.learn.panes`).
+"""
 
 
 @inner_kernel

@@ -19,7 +19,7 @@ from livefit.join.index import hashed
 from livefit.join.matching import Matcher, Matches
 from livefit.join.pending import Pending
 from livefit.parts import Key
-from livefit.step import Published, Step
+from livefit.step import Part, Step
 
 
 class Arrivals(NamedTuple):
@@ -31,10 +31,6 @@ class Arrivals(NamedTuple):
     times: Floats
     dead_letter: Callable[[int], bytes]
     """What is kept of a label while it waits, and comes back if it is refused."""
-
-
-Learn = Callable[[Floats, list[str], pl.Series, Published], Step]
-"""The engine's step, given values, their texts and their keys."""
 
 
 @dataclass
@@ -51,6 +47,10 @@ class Settled:
     turned_away: int = 0  # rows that met their labels and then a limit; the labels are refused
 
 
+Finish = Callable[[Step], tuple[Step, Settled]]
+"""Turns the engine's step of new rows and pairs into that of the new rows."""
+
+
 class Join:
     """Pairs one partition's rows with their labels, and has each pair learnt as it is made."""
 
@@ -62,15 +62,15 @@ class Join:
         self.changelog = JoinChangelog([self.rows, self.labels, self._matcher.labelled])
         self.watermark = Watermark()
 
-    def step(
+    def begin(
         self,
         rows: Arrivals,
         values: Floats,
         texts: list[str],
         keys: pl.Series,
         labels: Arrivals,
-        learn: Learn,
-    ) -> tuple[Step, Settled]:
+    ) -> tuple[Part, Finish]:
+        """What the engine must predict and learn. It must be finished before the next begins."""
         count, rejects, bad_labels = len(rows.ids), rows.rejects, labels.rejects
         targets = self.read_labels(labels.columns, len(labels.ids), bad_labels)
 
@@ -78,7 +78,7 @@ class Join:
         order = order[~np.isin(order, [*rejects, *(count + index for index in bad_labels)])]
         ids = pl.concat([rows.ids, labels.ids])[order]
         hashes = hashed(ids)
-        stamps = self._stamps(np.append(rows.times, labels.times)[order])
+        stamps = self._stamps(times := np.append(rows.times, labels.times)[order])
         is_row = order < count
         of_rows, of_labels = order[is_row], order[~is_row] - count
         slots, kinds = np.empty_like(order), np.full_like(order, matching.LABEL)
@@ -93,22 +93,25 @@ class Join:
         self.labels.numbers[new_labels] = targets[of_labels]
 
         found = self._matcher.match(kinds, hashes, slots, stamps)
-        step, matched = self._learn(np.flatnonzero(is_row), new_rows, found, learn)
-        rejects |= {int(of_rows[index]): reason for index, reason in step.rejects.items()}
-        step.accepted, step.rejects = of_rows[step.accepted], dict(sorted(rejects.items()))
+        part, finish_pairs = self._pair(np.flatnonzero(is_row), new_rows, found, times)
 
-        unmatched = ~np.isin(new_labels, matched)
-        dead_letters = np.fromiter(map(labels.dead_letter, of_labels[unmatched].tolist()), object)
-        self.labels.objects[new_labels[unmatched], 0] = dead_letters
-        self.labels.ids[new_labels[unmatched]] = labels.ids[of_labels[unmatched]].to_numpy()
-        self.labels.release(matched)
-        self.rows.release(slots[kinds == matching.LABELLED_ROW])
-        settled = self._settle(found)
-        settled.matched = len(matched)
-        settled.refused += [
-            (labels.dead_letter(index), reason) for index, reason in bad_labels.items()
-        ]
-        return step, settled
+        def finish(driven: Step) -> tuple[Step, Settled]:
+            step, matched = finish_pairs(driven)
+            rejects.update({int(of_rows[index]): reason for index, reason in step.rejects.items()})
+            step.accepted, step.rejects = of_rows[step.accepted], dict(sorted(rejects.items()))
+
+            unmatched = ~np.isin(new_labels, matched)
+            letters = np.fromiter(map(labels.dead_letter, of_labels[unmatched].tolist()), object)
+            self.labels.objects[new_labels[unmatched], 0] = letters
+            self.labels.ids[new_labels[unmatched]] = labels.ids[of_labels[unmatched]].to_numpy()
+            self.labels.release(matched)
+            self.rows.release(slots[kinds == matching.LABELLED_ROW])
+            settled = self._settle(found)
+            settled.matched = len(matched)
+            settled.refused += [(labels.dead_letter(i), why) for i, why in bad_labels.items()]
+            return step, settled
+
+        return part, finish
 
     def waiting_keys(self) -> set[Key]:
         return set(self.rows.objects[self.rows.in_order(), 0])
@@ -127,10 +130,12 @@ class Join:
             self.watermark.tick = float(ticks[-1])
         return np.fmax(times, ticks)
 
-    def _learn(self, arrivals: Ints, rows: Ints, found: Matches, learn: Learn) -> tuple[Step, Ints]:
-        """Predict the new rows, and learn each pair just after the arrival that made it.
+    def _pair(
+        self, arrivals: Ints, rows: Ints, found: Matches, times: Floats
+    ) -> tuple[Part, Callable[[Step], tuple[Step, Ints]]]:
+        """The new rows, and each pair just after the arrival that made it.
 
-        Returns the step of the new rows, and the labels that were used.
+        The function gives the step of the new rows, and the labels that were used.
         """
         pending = self._pending
         paired_at, paired_rows, labels = found.pairs
@@ -142,19 +147,22 @@ class Join:
             pending.put_results(slots[chunk[is_new[chunk]]], results[:, is_new[chunk]])
             return pending.results(slots[chunk])
 
-        step = learn(*pending.values(slots, label_of), published)
-        failed = {event: reason for event, reason in step.rejects.items() if not is_new[event]}
-        found.refused += [(label_of[event], reason) for event, reason in failed.items()]
-        found.turned_away = len(failed)
-        used = step.accepted[~is_new[step.accepted]]
-        self.rows.release(np.append(slots[used], slots[list(failed)]))
+        def finish(step: Step) -> tuple[Step, Ints]:
+            failed = {event: reason for event, reason in step.rejects.items() if not is_new[event]}
+            found.refused += [(label_of[event], reason) for event, reason in failed.items()]
+            found.turned_away = len(failed)
+            used = step.accepted[~is_new[step.accepted]]
+            self.rows.release(np.append(slots[used], slots[list(failed)]))
 
-        rejects = {int(events[e]): reason for e, reason in step.rejects.items() if is_new[e]}
-        pending.spoil(rows[list(rejects)].tolist())
-        shown = is_new[step.accepted]
-        step.accepted, step.results = events[step.accepted[shown]], step.results[:, shown]
-        step.rejects = rejects
-        return step, label_of[used]
+            rejects = {int(events[e]): reason for e, reason in step.rejects.items() if is_new[e]}
+            pending.spoil(rows[list(rejects)].tolist())
+            shown = is_new[step.accepted]
+            step.accepted, step.results = events[step.accepted[shown]], step.results[:, shown]
+            step.rejects = rejects
+            return step, label_of[used]
+
+        times = times[np.append(arrivals, paired_at)[events]]
+        return Part(*pending.values(slots, label_of), published=published, times=times), finish
 
     def _settle(self, found: Matches) -> Settled:
         self._matcher.sweep(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from livefit.learn.clock import NO_RIVAL
 from livefit.learn.exact import ExactLearner
 from livefit.learn.totals import totals
 from livefit.state.arrays import SCORE, STATISTICS, Record
@@ -31,12 +32,12 @@ def merged_statistics(statistics: np.ndarray) -> Record:
 
 
 def collapse(learner: ExactLearner, slot: int) -> None:
-    """Make one shard of a model that has no window. A held row counts as wild."""
+    """Make one shard of a model that has no window."""
     store, (rules, work) = learner.store, learner.settings()
     ring = store.ring(slot)
     stats = merged_statistics(store.arrays.statistics[ring])
     [sums], [stats["own"]] = totals(store.arrays, rules, [slot], work)
-    stats["wild"], stats["holding"] = stats["wild"] + stats["holding"], 0
+    stats["holding"], store.arrays.clocks["rival_is"][slot] = 0, NO_RIVAL
     store.arrays.statistics[slot], store.arrays.sums[slot] = stats, sums
     for other in ring[1:]:
         store.remove(other)

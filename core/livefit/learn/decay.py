@@ -44,11 +44,14 @@ def weight_at(rules: Rules, clock: float, landmark: float) -> float:
 
 
 @inner_kernel
-def count_in(weights: Record, decay: float, sign: int) -> None:
+def count_in(weights: Record, z: Floats, decay: float, sign: int) -> None:
     """Add a row of this decay weight, or take it out."""
-    weights.n += sign
-    weights.mass += sign * decay
-    weights.mass2 += sign * decay * decay
+    n = mass = mass2 = 1.0 if z[rows.KIND] < rows.PANE_COUNTS else 0.0
+    if z[rows.KIND] == rows.PANE_COUNTS:
+        n, mass, mass2 = z[0, 0], z[1, 0], rows.target_of(z)
+    weights.n += sign * n
+    weights.mass += sign * decay * mass
+    weights.mass2 += sign * decay * decay * mass2
 
 
 @inner_kernel

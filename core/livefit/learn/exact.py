@@ -2,19 +2,20 @@
 
 import weakref
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 import numpy as np
 
+from livefit import results as out
 from livefit.jit import Floats, Ints
-from livefit.learn import loop, scoring
+from livefit.learn import loop, panes, scoring, window
 from livefit.learn.rules import Rules
 from livefit.learn.totals import Workspace, rederive
+from livefit.learn.update import extend
 from livefit.options import EXACT
-from livefit.state.store import Store
+from livefit.state.store import Listener, Store
 
 
-class ExactLearner:
+class ExactLearner(Listener):
     """Least squares on the store's own arrays."""
 
     name = EXACT
@@ -22,7 +23,9 @@ class ExactLearner:
     def __init__(self, store: Store) -> None:
         self.store, self._layout = store, store.layout
         # Weak, so that a dropped model's memory does not wait for the cycle collector.
-        store.on_relink = partial(ExactLearner._rederive, weakref.proxy(self))
+        store.listener = weakref.proxy(self)
+        self.was_short = False
+        """Whether the bound on memory has had a say in the latest rows."""
         self._settings = Rules.of(store.options, store.layout), Workspace.of(store.layout.width)
 
     def settings(self) -> tuple[Rules, Workspace]:
@@ -33,7 +36,19 @@ class ExactLearner:
         return self._settings
 
     def predict_learn(self, z: Floats, slots: Ints, results: Floats, learn: bool) -> None:
-        loop.predict_learn(self.store.arrays, *self.settings(), slots, z, learn, results)
+        store, (rules, work), done, self.was_short = self.store, self.settings(), 0, False
+        while (
+            done := loop.predict_learn(
+                store.arrays, rules, work, slots, z, learn, results, done, self.was_short
+            )
+        ) < len(z):
+            slot, arrays = int(slots[done]), store.arrays
+            rows = arrays.statistics[arrays.metadata["leader"][slot]]["whole"]["n"]
+            if (self.was_short or rows > panes.EXACT_ROWS) and panes.can_sum(arrays, rules, slot):
+                panes.sum_up(arrays, rules, slot, work)
+                self.relink([slot])
+            else:
+                self.was_short = not store.make_room(slot, window.wanted_size(arrays, rules, slot))
 
     def score(self, z: Floats, slots: Ints, results: Floats, published: Floats) -> None:
         scoring.score(self.store.arrays.statistics, slots, z, published, results)
@@ -41,7 +56,15 @@ class ExactLearner:
     def statistics(self, slots: Sequence[int]) -> np.ndarray:
         return self.store.arrays.statistics[list(slots)]
 
-    def _rederive(self, slots: Iterable[int]) -> None:
+    def extend(self, slots: Ints, since: Ints) -> None:
+        if self.store.options.window and self.store.options.forgets_by_time:
+            rules, work = self.settings()
+            extend(self.store.arrays, rules, slots, since, work)
+
+    def learn(self, z: Floats, slots: Ints) -> None:
+        self.predict_learn(z, slots, np.empty((out.SIZE, len(z))), learn=True)
+
+    def relink(self, slots: Iterable[int]) -> None:
         rules, work = self.settings()
         for slot in slots:
             rederive(self.store.arrays, rules, int(slot), work)

@@ -12,7 +12,7 @@ from livefit.options import Options
 _ENDLESS = Duration(math.inf, is_time=False)
 
 JUMP_HALF_LIVES, JUMP_WINDOWS = 5, 0.5
-"""A step in time this large would cost a model much of its past, so it must be confirmed."""
+"""A step in time this large costs a model much of its past, so it may have to be taken back."""
 OLDEST_HALF_LIVES = 100
 """A row this old would weigh under 1e-30."""
 
@@ -28,6 +28,7 @@ class Rules(NamedTuple):
     decays_by_time: bool
     window: float  # infinite when there is none
     window_by_time: bool
+    forgets_by_time: bool
     jump_s: float  # infinite when time plays no part
     too_old_s: float
     series: Floats
@@ -44,6 +45,7 @@ class Rules(NamedTuple):
             options.min_rows,
             *half_life,
             *window,
+            options.forgets_by_time,
             jump_s=min(JUMP_HALF_LIVES * half_life_s, JUMP_WINDOWS * window_s),
             too_old_s=min(OLDEST_HALF_LIVES * half_life_s, window_s),
             series=quantile_series(options.level),

@@ -11,9 +11,10 @@ from livefit.algebra.solve import Solution, solve
 from livefit.algebra.sums import add_row, merge, position, triangle_size
 from livefit.design import rows
 from livefit.jit import Floats, inner_kernel, lean_kernel
-from livefit.learn import decay, window
+from livefit.learn import decay, view, window
 from livefit.learn.rules import Rules
 from livefit.state.arrays import WEIGHT_TOTALS, Record, ShardArrays
+from livefit.state.rings import index_of
 
 FADED_LEVEL = 1e-18
 """A level with a smaller share of the weight cannot be the reference: the rest add up to 1."""
@@ -41,10 +42,10 @@ def add_up(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace, whole:
     first = slot = arrays.metadata[slot].leader
     whole.learnt = whole.n = whole.mass = whole.mass2 = whole.time = 0.0
     while True:
-        own = arrays.statistics[slot].own
-        if own.learnt:
-            whole.time = max(whole.time, own.time) if whole.learnt else own.time
-            whole.learnt += own.learnt
+        track = view.shown_totals(arrays, slot)
+        if track.learnt and arrays.metadata[slot].shown != view.NOTHING:
+            whole.time = max(whole.time, track.time) if whole.learnt else track.time
+            whole.learnt += track.learnt
         slot = arrays.metadata[slot].next
         if slot == first:
             break
@@ -53,15 +54,17 @@ def add_up(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace, whole:
     for at in range(work.total.shape[1]):
         work.total[0, at] = work.total[1, at] = 0.0
     while True:
-        own = arrays.statistics[slot].own
-        if window.has_window(rules):
-            _add_window(arrays, rules, slot, work, whole)
-        elif own.learnt:
-            scale = decay.weight_at(rules, own.landmark, whole.landmark)
-            merge(work.total, arrays.sums[slot], scale if scale > _NEGLIGIBLE_DECAY else 0.0)
-            whole.n += own.n
-            whole.mass += scale * own.mass
-            whole.mass2 += scale * scale * own.mass2
+        track, shown = view.shown_totals(arrays, slot), arrays.metadata[slot].shown
+        if track.learnt and shown != view.NOTHING:
+            if window.has_window(rules):
+                _add_window(arrays, rules, slot, work, whole)
+            else:
+                sums = arrays.sums[slot] if shown == view.OWN_TRACK else arrays.rival_sums[slot]
+                scale = decay.weight_at(rules, track.landmark, whole.landmark)
+                merge(work.total, sums, scale if scale > _NEGLIGIBLE_DECAY else 0.0)
+                whole.n += track.n
+                whole.mass += scale * track.mass
+                whole.mass2 += scale * scale * track.mass2
         slot = arrays.metadata[slot].next
         if slot == first:
             break
@@ -71,16 +74,14 @@ def add_up(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace, whole:
 def _add_window(
     arrays: ShardArrays, rules: Rules, slot: int, work: Workspace, whole: Record
 ) -> None:
-    stats = arrays.statistics[slot]
+    stats, track = arrays.statistics[slot], view.shown_totals(arrays, slot)
     for number in range(stats.first, stats.end):
-        z = arrays.windows[window.index_of(arrays.metadata[slot], number)]
-        if window.has_left(rules, z, whole):
-            stats.first += 1
-            continue
-        weight = decay.weight_at(rules, decay.clock_of(rules, z), whole.landmark)
-        decay.count_in(whole, weight, 1)
-        if weight > _NEGLIGIBLE_DECAY:
-            add_row(work.total, z, rules.width, weight * z[rows.WEIGHT], work.products)
+        z = arrays.windows[index_of(arrays.metadata[slot], number)]
+        if window.is_in(rules, z, track, whole):
+            weight = decay.weight_at(rules, decay.clock_of(rules, z), whole.landmark)
+            decay.count_in(whole, z, weight, 1)
+            if weight > _NEGLIGIBLE_DECAY:
+                add_row(work.total, z, rules.width, weight * z[rows.WEIGHT], work.products)
 
 
 @lean_kernel
@@ -107,7 +108,16 @@ def refit(rules: Rules, sums: Floats, whole: Record, solution: Solution) -> floa
 def rederive(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace) -> None:
     leader = arrays.metadata[slot].leader
     stats = arrays.statistics[leader]
+    view.choose(arrays, rules, leader)
     add_up(arrays, rules, leader, work, stats.whole)
+    slot = leader
+    while window.has_window(rules) and rules.forgets_by_time:
+        arrays.metadata[slot].queued = 0
+        if arrays.metadata[slot].shown != view.NOTHING:
+            window.requeue(arrays, rules, slot, view.shown_totals(arrays, slot), stats.whole)
+        slot = arrays.metadata[slot].next
+        if slot == leader:
+            break
     refit(rules, work.total, stats.whole, work.solution)
     factors.derive(work.solution, arrays.factors[leader])
     stats.usual_weight = work.total[0, 0] / stats.whole.mass

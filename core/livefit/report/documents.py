@@ -97,7 +97,7 @@ class Fit(BaseModel):
     drift: Drift
     wild_rows: int = Field(description="not learnt, because their time was wild")
     late_rows: int = Field(description="not learnt, because they were too old to count")
-    held_rows: int = Field(description="waiting for the next row to confirm their time")
+    held_rows: int = Field(description="waiting for more rows to confirm their time")
     compared: list[Compared] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     sums: dict[str, float] | None = Field(None, exclude_if=lambda sums: sums is None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from livefit.design.layout import Layout
 from livefit.formula.expressions import Field, Lag, a_row_earlier, spell
 from livefit.formula.terms import Formula, Term
+from livefit.learn.panes import PANES
 from livefit.report.documents import Fit
 from livefit.text import counted
 
@@ -12,7 +13,7 @@ FEW_DEGREES_OF_FREEDOM = 10
 NOTABLE_AUTOCORRELATION = 0.3
 
 
-def notes(fit: Fit, layout: Layout) -> Iterator[str]:
+def notes(fit: Fit, layout: Layout, has_panes: bool) -> Iterator[str]:
     if fit.dof < FEW_DEGREES_OF_FREEDOM:
         yield f"Too few rows to be sure of much: {fit.dof:.3g} more than there are coefficients."
     if unknown := [term.name for term in fit.terms if term.estimate is None]:
@@ -44,7 +45,9 @@ def notes(fit: Fit, layout: Layout) -> Iterator[str]:
     if fit.late_rows:
         yield f"Not learnt: {counted(fit.late_rows, 'row')} too old for the window or half-life."
     if fit.held_rows:
-        yield "The last row is far in time from the others, and waits for the next to confirm it."
+        yield f"Not learnt unless more follow: {counted(fit.held_rows, 'row')} far ahead in time."
+    if has_panes:
+        yield f"The window is summed by pane, so a row may stay 1/{PANES} of it longer."
 
 
 def _lag_advice(formula: Formula) -> str:

@@ -17,7 +17,7 @@ def scores_and_drift(stats: Record) -> dict[str, Any]:
     return {
         "scores": {period: _score(*stats[period].item()) for period in ("lifetime", "recent")},
         "drift": _drift(*stats["drift"].item()),
-        "wild_rows": stats["wild"],
+        "wild_rows": stats["wild"] - stats["holding"],
         "late_rows": stats["late"],
         "held_rows": stats["holding"],
     }

@@ -34,7 +34,7 @@ DRIFT = _record("<f8", "rows last variance covariance high low alarms last_alarm
 
 STATISTICS = _record(
     "<f8",
-    "gap holding wild late seen targets target_mean",
+    "holding wild late seen targets target_mean",
     *(("first", "<i8"), ("end", "<i8")),
     *(("own", WEIGHT_TOTALS), ("lifetime", SCORE), ("recent", SCORE), ("drift", DRIFT)),
     *(("whole", WEIGHT_TOTALS), ("countdown", "<f8"), ("usual_weight", "<f8")),
@@ -45,27 +45,46 @@ STATISTICS = _record(
 and count only in the leader's slot. `countdown` is the rows until it is derived again.
 """
 
-FIGURES = [
-    f"{name}.{inner}" if inner else name
-    for name in STATISTICS.names or ()
-    for inner in STATISTICS[name].names or [""]
-]
+CLOCK = _record(
+    "<f8",
+    "rival_is lead patience since since_row origin origin_rows rescued "
+    "skew against against_time summed_end",
+    ("rival", WEIGHT_TOTALS),
+)
+"""What a shard that forgets by time knows of jumps in it: see `livefit.learn.clock`.
+
+`lead` is its own track's votes less the rival's, and `patience` the votes that a jump needs.
+`since` and `since_row` are where the later track began. `rescued` rows are in the earlier one
+alone. `against` are its votes against another shard's time (`livefit.learn.view`), and its
+window's rows before `summed_end` are panes.
+"""
+
+
+def _figures(record: np.dtype, prefix: str = "") -> list[str]:
+    names = record.names or ()
+    return [f"{prefix}{n}.{inner}".strip(".") for n in names for inner in record[n].names or [""]]
+
+
+FIGURES = _figures(STATISTICS)
 """The names of the statistics' numbers, such as "own.learnt", in their order in memory."""
 
 SLOT_METADATA = _record(
     "i8",
-    "leader next partition changed is_stored unpublished "
-    "start capacity changed_from saved_first saved_end",
+    "leader next partition changed is_stored unpublished hidden shown "
+    "start capacity base queued changed_from saved_first saved_end",
 )
 """Where a shard stands in memory, and what has changed since it was saved.
 
-The shards of one model form a ring by `next`, and `leader` is the first of them.
+The shards of one model form a ring by `next`, and `leader` is the first of them. `hidden` and
+`shown` are of `livefit.learn.view`, and the next four of `livefit.state.rings`.
 """
 
+NOBODY = 0
+"""A slot that stays empty, for predicting rows whose key has no model."""
 
-SAVED_ARRAYS = 5
+SAVED_ARRAYS = 6
 """The first so many of `ShardArrays` are saved. A slot's numbers in them, joined, are its image."""
-_FIRST_ROW = 1 << 32  # a window may grow backwards from here
+_FIRST_ROW = 1 << 32  # stored windows may have grown backwards from here
 
 
 class ShardArrays(NamedTuple):
@@ -75,9 +94,11 @@ class ShardArrays(NamedTuple):
     sums: Floats  # (slots, 2, size); empty under a window, whose sums are rebuilt from its rows
     factors: Floats  # (slots, factor size): the whole model's, in its leader's slot
     histories: Floats  # (slots, size), for lags
-    held: Floats  # (slots, 2, row size): a row that waits to see whether its time was real
+    clocks: np.ndarray  # (slots, 1); this and the next are empty unless the model forgets by time
+    rival_sums: Floats
     metadata: np.ndarray
     windows: Floats  # (rows, 2, row size): a ring for each slot, from its `start`
+    queues: Floats  # (rows, 2): beside each ring, the order in which its rows will leave
 
     def images(self, slots: Ints | slice) -> Floats:
         return np.hstack([flat(array[slots]) for array in self[:SAVED_ARRAYS]])
@@ -88,6 +109,9 @@ class ShardArrays(NamedTuple):
             array[slots] = images[:, end : (end := end + array.shape[1])]
 
 
+SLOT_ARRAYS = ShardArrays._fields[: SAVED_ARRAYS + 1]
+
+
 class SlotFormat:
     """The shapes of a slot's arrays for one layout, and where each named field stands in them."""
 
@@ -96,13 +120,14 @@ class SlotFormat:
         self._row = 2, width + rows.EXTRA_COLUMNS
         self._sums = 2, 0 if options.window else triangle_size(width)
         self._history = lags.history_size(lags.lag_table(layout.formula.inputs))
-        self._may_hold = any(span and span.is_time for span in (options.window, options.half_life))
+        self._clocks = int(options.forgets_by_time)
         new = self.blank(1)
         new.statistics["seen"], new.factors[0] = -np.inf, factor.blank(width)
         new.statistics["first"] = new.statistics["end"] = _FIRST_ROW
+        new.clocks["skew"] = np.nan
         self.defaults = new.images(slice(1))
         """The image of a new shard, which gives a field that was not stored its value."""
-        self.row_bytes = 16 * self._row[1]
+        self.row_bytes = 16 * (self._row[1] + self._clocks)
 
     def blank(self, slots: int, window_rows: int = 0) -> ShardArrays:
         return ShardArrays(
@@ -110,23 +135,27 @@ class SlotFormat:
             np.zeros((slots, *self._sums)),
             np.zeros((slots, factor.factor_size(self.layout.width))),
             np.zeros((slots, self._history)),
-            np.zeros((slots, *self._row) if self._may_hold else (slots, 2, 0)),
+            np.zeros((slots, self._clocks), CLOCK),
+            np.zeros((slots, 2, self._sums[1] * self._clocks)),
             np.zeros(slots, SLOT_METADATA),
             np.zeros((window_rows, *self._row)),
+            np.zeros((window_rows, 2 * self._clocks)),
         )
 
     def fields(self, narrower: Layout) -> dict[str, Ints]:
         """Where the fields of a shard with these or fewer levels stand in an image."""
         columns, width = narrower.positions_in(self.layout), self.layout.width
-        sums, factors, history, held, _ = np.cumsum([flat(a).shape[1] for a in self.blank(0)[:5]])
+        sizes = [flat(array).shape[1] for array in self.blank(0)[:5]]
+        sums, factors, history, clocks, rival_sums = np.cumsum(sizes)
         triangle = triangle_positions(columns, width)[: self._sums[1]]
-        row = self.row_fields(narrower) if self._may_hold else {}
+        triangle = np.append(triangle, triangle + self._sums[1])
+        clock = {name: np.array([clocks + i]) for i, name in enumerate(_figures(CLOCK, "clock."))}
         return {
             **dict(zip(FIGURES, np.arange(len(FIGURES))[:, None], strict=True)),
-            "sums": sums + np.append(triangle, triangle + self._sums[1]),
+            "sums": sums + triangle,
             "factor": factors + factor.positions(columns, width),
             "lags": history + np.arange(self._history),
-            **{f"held.{name}": held + positions for name, positions in row.items()},
+            **(clock | {"rival_sums": rival_sums + triangle} if self._clocks else {}),
         }
 
     def row_fields(self, narrower: Layout) -> dict[str, Ints]:

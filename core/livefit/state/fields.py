@@ -13,7 +13,7 @@ import numpy as np
 from livefit.errors import LivefitError
 from livefit.jit import Ints
 
-REVISION = 1
+REVISION = 2
 UNUSED = -1
 """The position of a stored number that memory has no use for."""
 
@@ -27,10 +27,12 @@ class Stored(NamedTuple):
     until: float = math.inf
 
 
-def _row(prefix: str) -> list[Stored]:
+def _row(prefix: str, until: float = math.inf) -> list[Stored]:
     spare = Stored("spare", prefix, until=0)
-    halves = Stored("high", prefix), spare, Stored("weight time low", prefix), spare
-    return [*halves, Stored("kind number", prefix)]
+    high, low, rest = (
+        Stored(n, prefix, 0, until) for n in ("high", "weight time low", "kind number")
+    )
+    return [high, spare, low, spare, rest]
 
 
 _WEIGHTS = "learnt n mass mass2 landmark time"
@@ -38,7 +40,8 @@ _SCORES = "rows absolute squared intervals covered mean_absolute mean_squared me
 
 ROW_FIELDS = _row("")
 HEAD_FIELDS = [
-    Stored("gap holding wild late seen targets target_mean first end"),
+    Stored("gap", until=1),
+    Stored("holding wild late seen targets target_mean first end"),
     Stored(_WEIGHTS, "own."),
     Stored(_SCORES, "lifetime."),
     Stored(_SCORES, "recent."),
@@ -48,7 +51,13 @@ HEAD_FIELDS = [
     Stored("padded_factor", until=0),
     Stored("factor", since=1),
     Stored("lags"),
-    *_row("held."),
+    *_row("held.", until=1),
+    Stored(
+        "rival_is lead patience since since_row origin origin_rows rescued skew", "clock.", since=2
+    ),
+    Stored("against against_time summed_end", "clock.", since=2),
+    Stored(_WEIGHTS, "clock.rival.", since=2),
+    Stored("rival_sums", since=2),
 ]
 
 
@@ -69,6 +78,7 @@ def _retired(memory: dict[str, Ints], width: int) -> dict[str, Ints]:
     """Revision 0 kept the room that vector loads need: in rows, and around a factor's triangle."""
     retired = {n.replace("high", "spare"): np.array([UNUSED]) for n in memory if n.endswith("high")}
     if "factor" in memory:
+        retired["gap"] = np.array([UNUSED])
         padded = (width + 3) & -4
         triangle = [i < j < width for i in range(width - 1) for j in range(i & -4, padded)]
         retired["padded_factor"] = np.full(4 * width + len(triangle), UNUSED)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from livefit.design import rows
 from livefit.design.matrix import Design
 from livefit.envelope import DamagedError
 from livefit.errors import LivefitError
@@ -22,6 +23,8 @@ class Partition:
         self.watermark = Watermark()
         """It counts the ticks by which idle keys expire."""
         self._removals: Changes = {}
+        self.rows_held = 0
+        """Rows that an earlier format had held back, and that were learnt as it was loaded."""
 
     @property
     def slots(self) -> dict[Key, int]:
@@ -86,7 +89,10 @@ class Partition:
             for slot in group[metadata["saved_end"][group] > 0] if store.options.window else ():
                 kept = codec.pages(statistics["first"][slot], statistics["end"][slot])
                 saved = codec.pages(metadata["saved_first"][slot], metadata["saved_end"][slot])
-                gone = range(saved.start, min(saved.stop, kept.start)) if kept else saved
+                gone = (
+                    *range(saved.start, min(saved.stop, kept.start)),
+                    *range(max(saved.start, kept.stop), saved.stop),
+                )
                 changes |= {(store.keys[slot], page): None for page in gone}
             changes |= codec.encode(store, group, changed_only=True)
             self._mark_stored(group)
@@ -101,16 +107,23 @@ class Partition:
             if design.layout is not store.layout:
                 store.require_room(store.bytes_with(design.layout.width))
                 store.adopt(design.layout)
-            loaded = codec.decode(store, parts, self.number)
+            loaded = list(codec.decode(store, parts, self.number))
         except LivefitError:
             raise
         except (AttributeError, LookupError, TypeError, ValueError):
             raise DamagedError(f"the saved data is not a model of {design.formula}") from None
-        for slots in loaded:
+        for slots, since, held in loaded:
             self._mark_stored(slots)
             # A saved factor stands for its whole model only if that was, and is, this one shard.
             whole, own = (store.arrays.statistics[of]["learnt"][slots] for of in ("whole", "own"))
-            store.on_relink(np.union1d(store.shared(slots), slots[whole != own]))
+            is_stale = (since < 0) & ((whole != own) | np.isin(slots, store.shared(slots)))
+            store.listener.extend(slots[~is_stale], since[~is_stale])
+            store.listener.relink(slots[is_stale])
+            holding = store.arrays.statistics["holding"]
+            if (is_held := (holding[slots] > 0) & (held[:, *rows.WEIGHT] > 0)).any():
+                holding[slots[is_held]], held[:, *rows.SKEW] = 0, np.nan
+                store.listener.learn(held[is_held], slots[is_held])
+                self.rows_held += int(is_held.sum())
 
     def _mark_stored(self, slots: Ints) -> None:
         metadata, statistics = self._store.arrays.metadata, self._store.arrays.statistics

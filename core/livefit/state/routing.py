@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -15,8 +14,8 @@ from livefit.errors import Circumstance
 from livefit.jit import Floats, Ints
 from livefit.parts import UNPLACED, Key
 from livefit.state import expiry
-from livefit.state.partition import Partition
-from livefit.state.store import NOBODY, Store
+from livefit.state.arrays import NOBODY
+from livefit.state.store import Store
 
 CHUNK_ROWS = 7_500
 """So that a chunk stays in the processor's cache. At a power of two, its columns would collide."""
@@ -31,24 +30,6 @@ class Router:
         self._options, self._inputs, self._store = store.options, source, store
         self._order_dependence = store.options.order_dependence
         self._has_lags = bool(store.layout.formula.lags)
-
-    def chunks(
-        self, values: Floats, partition: Partition | None, size: int
-    ) -> Iterable[tuple[int, int, float]]:
-        """Runs of up to `size` rows, each with the one tick of the watermark that it lies in.
-
-        Without a partition, no watermark moves.
-        """
-        count = values.shape[1]
-        if not (partition and (period := self._options.expire_keys)):
-            return ((start, min(start + size, count), math.nan) for start in range(0, count, size))
-        ticks = partition.watermark.advance(expiry.ticks_of(values[inputs.TIME], period))
-        cuts = {
-            *range(0, count, size),
-            count,
-            *(np.flatnonzero(ticks[1:] != ticks[:-1]) + 1).tolist(),
-        }
-        return ((start, end, ticks[start]) for start, end in itertools.pairwise(sorted(cuts)))
 
     def slots(
         self,
@@ -97,7 +78,7 @@ class Router:
         ):
             key = keys.texts[code]
             leader = store.leaders.get(key, NOBODY)
-            if not needs_shard:
+            if not (needs_shard or (leader and store.hidden)):  # only a shared model hides shards
                 slots[row] = leader
             elif leader == NOBODY and self._spare_keys < 1:
                 rejects[row] = Circumstance(f"there are {limit:,} models already: raise --max-keys")

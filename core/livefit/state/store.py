@@ -10,18 +10,30 @@ import numpy as np
 
 from livefit import memory
 from livefit.design.layout import Layout
-from livefit.jit import Ints, capacity, grown
+from livefit.jit import Floats, Ints, capacity, grown
 from livefit.options import Options
 from livefit.parts import UNPLACED, Key
-from livefit.state.arrays import FIGURES, SLOT_METADATA, ShardArrays, SlotFormat, flat
+from livefit.state import rings
+from livefit.state.arrays import FIGURES, NOBODY, SLOT_ARRAYS, SLOT_METADATA, SlotFormat, flat
 
-NOBODY = 0
-"""A slot that stays empty, for predicting rows whose key has no model."""
+POOL_SLACK = 0.125
 GROUP_BYTES = 4 << 20
 """Shards are copied so many at a time, so that saving or widening needs little memory itself."""
-SMALLEST_RING = 4
 _FREE = -2
 _KEY_BYTES = 250  # its text, and its entries in the dictionaries
+
+
+class Listener:
+    """What the exact learner does when shards change under it. This one does nothing."""
+
+    def relink(self, slots: Iterable[int]) -> None:
+        """These models have gained or lost rows, by gaining or losing a shard."""
+
+    def extend(self, slots: Ints, since: Ints) -> None:
+        """These windows were loaded with new rows from these numbers on, or whole, for -1."""
+
+    def learn(self, z: Floats, slots: Ints) -> None:
+        """These rows were stored beside their shards, and have still to be learnt."""
 
 
 class Store:
@@ -31,16 +43,19 @@ class Store:
         self.options, self.max_bytes = options, int(options.max_memory or memory.default_bound())
         self.is_limited, self._next_to_publish = True, 0
         self._use(SlotFormat(options, layout))
-        self.arrays, self.window_rows = self.format.blank(1), 0
+        self.arrays = self.format.blank(1)
         self.arrays.metadata["partition"] = _FREE
         self.keys: list[Key] = [None]  # by slot
         self.slots: dict[int, dict[Key, int]] = defaultdict(dict)  # by partition
         self.leaders: dict[Key, int] = {}
         self.attached: dict[int, dict[str, Any]] = defaultdict(dict)
         """Other learners' states by slot and name: bytes as loaded, or objects with `to_bytes`."""
-        self.on_relink: Callable[[Iterable[int]], None] = lambda slots: None
-        """Is told of the models that have gained or lost rows by gaining or losing a shard."""
+        self.listener, self.hidden = Listener(), set[int]()
         self._free: list[int] = []
+
+    @property
+    def window_rows(self) -> int:
+        return len(self.arrays.windows)
 
     @property
     def bytes_used(self) -> int:
@@ -52,7 +67,7 @@ class Store:
 
     @property
     def spare_slots(self) -> float:
-        each = self.slot_bytes + bool(self.options.window) * SMALLEST_RING * self.format.row_bytes
+        each = self.slot_bytes + bool(self.options.window) * rings.SMALLEST * self.format.row_bytes
         spare = max(len(self._free) + (self.max_bytes - self.bytes_used) / each, 0)
         return spare if self.is_limited else math.inf
 
@@ -90,22 +105,25 @@ class Store:
             metadata, slots = self.arrays.metadata, np.fromiter(placed.values(), np.int64)
             metadata["partition"][slots], metadata["changed"][slots] = partition, True
             metadata[["changed_from", "saved_first", "saved_end"]][slots] = 0
+            metadata["hidden"][slots] = partition in self.hidden
+            if self.hidden:
+                self.listener.relink(self.shared(slots))
         return np.fromiter(map(known.__getitem__, keys), np.int64, len(keys))
 
-    def give_rings(self, slots: Ints, size: int) -> None:
-        """Put a new ring of so many rows for each slot's window at the end of the pool."""
-        metadata, start = self.arrays.metadata, self.window_rows
-        most, self.window_rows = (
-            start + self.spare_bytes / self.format.row_bytes,
-            start + size * len(slots),
-        )
-        metadata["start"][slots], metadata["capacity"][slots] = (
-            range(start, self.window_rows, size),
-            size,
-        )
-        self.arrays = self.arrays._replace(
-            windows=grown(self.arrays.windows, self.window_rows, most)
-        )
+    def make_room(self, slot: int, size: int, is_loading: bool = False) -> bool:
+        """Give a slot's window a ring of so many rows. False when memory is too short."""
+        arrays, pool = self.arrays, len(self.arrays.windows)
+        if rings.free_from(arrays.metadata, slot) + size > pool:
+            unused = arrays.metadata["start"][NOBODY] - arrays.metadata["capacity"].sum()
+            if unused > pool * POOL_SLACK / 2:
+                rings.pack(arrays)
+        end = rings.free_from(arrays.metadata, slot) + size
+        if is_loading:
+            self.require_room(max(end - pool, 0) * self.format.row_bytes)
+        elif end - pool > self.spare_bytes / self.format.row_bytes:
+            return False
+        self._lengthen_pool(end)
+        return rings.grow(self.arrays, slot, size)
 
     def ring(self, slot: int) -> list[int]:
         """The slots of one model, from this one on."""
@@ -119,6 +137,17 @@ class Store:
         has_rings = len(self.keys) - 1 - len(self._free) > len(self.leaders)
         return slots[self.arrays.metadata["next"][slots] != slots] if has_rings else slots[:0]
 
+    def hide(self, partitions: set[int]) -> Ints:
+        """Leave just these partitions out of the models that span. Returns those that changed."""
+        metadata, changed = self.arrays.metadata, list(self.hidden ^ partitions)
+        slots, self.hidden = (
+            np.flatnonzero(np.isin(metadata["partition"][: len(self.keys)], changed)),
+            partitions,
+        )
+        metadata["hidden"][slots] = np.isin(metadata["partition"][slots], list(partitions))
+        self.listener.relink(leaders := np.unique(metadata["leader"][self.shared(slots)]))
+        return leaders
+
     def take_unpublished(self, most: int) -> list[Key]:
         flags = self.arrays.metadata["unpublished"][: len(self.keys)]
         slots = np.flatnonzero(flags)
@@ -129,9 +158,10 @@ class Store:
     def remove(self, slot: int) -> None:
         metadata = self.arrays.metadata
         del self.slots[metadata["partition"][slot]][self.keys[slot]]
-        self.on_relink(self._unlink(slot))
+        self.listener.relink(self._unlink(slot))
         self.arrays.statistics[slot] = 0
         metadata[["partition", "changed", "is_stored", "unpublished"]][slot] = _FREE, 0, 0, 0
+        metadata[["shown", "capacity", "queued"]][slot] = 0, 0, 0
         self.attached.pop(slot, None)
         self._free.append(slot)
 
@@ -143,8 +173,8 @@ class Store:
     def reclaim(self) -> None:
         """Hand back what removed shards took, once a copy of the rest needs less than that."""
         metadata = self.arrays.metadata[: len(self.keys)]
-        rings = metadata["capacity"][metadata["partition"] != _FREE]
-        live_bytes = len(rings) * self.slot_bytes + rings.sum() * self.format.row_bytes
+        live_bytes = (len(self.keys) - len(self._free)) * self.slot_bytes
+        live_bytes += metadata["capacity"].sum() * self.format.row_bytes
         if self.bytes_used > max(2 * live_bytes, self.max_bytes / 2):
             self._compact(list(self.slots))
 
@@ -152,13 +182,12 @@ class Store:
         kept = np.flatnonzero(np.isin(self.arrays.metadata["partition"], partitions))
         kept = np.append(NOBODY, kept[kept < len(self.keys)])
         shared = np.searchsorted(kept, self.shared(kept))
-        for name in ShardArrays._fields[:-1]:  # one by one, so that each old array is freed
+        for name in SLOT_ARRAYS:  # one by one, so that each old array is freed
             self.arrays = self.arrays._replace(**{name: getattr(self.arrays, name)[kept]})
         metadata, old_slots = self.arrays.metadata, kept.tolist()
-        sizes, starts = metadata["capacity"], np.cumsum(metadata["capacity"]) - metadata["capacity"]
-        rows = np.repeat(metadata["start"] - starts, sizes) + np.arange(sizes.sum())
-        self.arrays = self.arrays._replace(windows=self.arrays.windows[rows])
-        metadata["start"], self.window_rows = starts, len(rows)
+        if self.options.window:
+            rings.pack(self.arrays)
+            self.arrays = rings.resized(self.arrays, metadata["start"][NOBODY])
         attached = ((new, self.attached.get(old)) for new, old in enumerate(old_slots))
         self.attached = defaultdict(dict, ((slot, states) for slot, states in attached if states))
         self.keys, self.leaders, self._free = [self.keys[slot] for slot in old_slots], {}, []
@@ -167,7 +196,7 @@ class Store:
             slots = self.slots_in(partition).tolist()
             self.slots[partition] = {self.keys[slot]: slot for slot in slots}
             self._link(slots)
-        self.on_relink(np.unique(metadata["leader"][shared]))
+        self.listener.relink(np.unique(metadata["leader"][shared]))
 
     @contextlib.contextmanager
     def isolated(self, partition: int) -> Iterator[None]:
@@ -178,11 +207,11 @@ class Store:
         others = {key: slot for key, slot in others.items() if own.get(key) != slot}
         self.leaders, self.is_limited = {}, False
         self._link(list(own.values()))
-        self.on_relink(shared)
+        self.listener.relink(shared)
         yield
         self.leaders, self.is_limited = others, True
         self._link(list(own.values()))
-        self.on_relink(self.shared(self.slots_in(partition)))
+        self.listener.relink(self.shared(self.slots_in(partition)))
 
     def adopt(self, layout: Layout, source: "Store | None" = None) -> None:
         """Move all shards, or those of the `source`, to a layout with more columns."""
@@ -191,17 +220,13 @@ class Store:
         source, new = source or self, SlotFormat(self.options, layout)
         old, arrays, count, rows = source.format, source.arrays, len(self.keys), source.window_rows
         self._use(new)
-        self.window_rows, spare = rows, self.spare_bytes
-        wide = new.blank(
-            capacity(count, count + spare / self.slot_bytes),
-            rows and capacity(rows, rows + spare / new.row_bytes),
-        )
+        wide = new.blank(capacity(count, count + self.spare_bytes / self.slot_bytes), rows)
         here, there = (np.hstack([*f.fields(old.layout).values()]) for f in (old, new))
         for slots in self.in_groups(np.arange(count)):
             images = new.defaults.repeat(len(slots), axis=0)
             images[:, there] = arrays.images(slots)[:, here]
             wide.put_images(slots, images)
-        wide.metadata[:count] = arrays.metadata[:count]
+        wide.metadata[:count], wide.queues[:] = arrays.metadata[:count], arrays.queues
         cells = (np.hstack([*f.row_fields(old.layout).values()]) for f in (old, new))
         for here, there in zip(*cells, strict=True) if rows else ():
             flat(wide.windows)[:rows, there] = flat(arrays.windows)[:rows, here]
@@ -209,13 +234,13 @@ class Store:
 
     def savepoint(self, slot: int) -> Callable[[], None]:
         """A function that undoes `adopt` and this slot's lags, if nothing has been learnt since."""
-        arrays, rows, old = self.arrays, self.window_rows, self.format
+        arrays, old = self.arrays, self.format
         history = arrays.histories[slot].copy()
 
         def undo() -> None:
             arrays.histories[slot] = history
             if old is not self.format:
-                self.arrays, self.window_rows = arrays, rows
+                self.arrays = arrays
                 self._use(old)
 
         return undo
@@ -235,14 +260,25 @@ class Store:
         self.keys += keys[len(slots) :]
         slots += range(used, len(self.keys))
         if len(self.keys) > len(self.arrays.metadata):
-            for name in ShardArrays._fields[:-1]:  # one by one, so that each old array is freed
+            for name in SLOT_ARRAYS:  # one by one, so that each old array is freed
                 larger = grown(getattr(self.arrays, name), len(self.keys), most)
                 self.arrays = self.arrays._replace(**{name: larger})
         self.arrays.put_images(np.array(slots, np.int64), self.format.defaults)
         self._link(slots)
         if self.options.window:  # or a key might be let in, and then find no room for any row
-            self.give_rings(np.arange(used, len(self.keys)), SMALLEST_RING)
+            metadata, top = self.arrays.metadata, self.arrays.metadata["start"][NOBODY]
+            starts = top + rings.SMALLEST * np.arange(len(slots) + 1)
+            metadata["start"][[*slots, NOBODY]], metadata["capacity"][slots] = (
+                starts,
+                rings.SMALLEST,
+            )
+            self._lengthen_pool(starts[-1])
         return slots
+
+    def _lengthen_pool(self, size: int) -> None:
+        if size > (pool := self.window_rows):
+            slack = min(pool * POOL_SLACK, self.spare_bytes / self.format.row_bytes / 2)
+            self.arrays = rings.resized(self.arrays, max(size, pool + int(slack)))
 
     def _link(self, slots: list[int]) -> None:
         """Put shards of distinct keys into their models' rings."""

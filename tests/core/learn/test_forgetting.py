@@ -57,7 +57,7 @@ def test_a_real_pause_is_accepted_with_its_first_row():
     model.learn_many(timed(range(5)).with_columns(y=pl.lit(99)))
     weekend = timed(np.arange(5) + 2 * 86_400)
     model.learn_many(weekend[:1])
-    assert (model.fit().n, model.fit().held_rows) == (5, 1)
+    assert model.fit().n == 1
     model = Regression.from_bytes(model.to_bytes())
     model.learn_many(weekend[1:])
     assert coefficients(model) == approx([2.2, 0.6], rel=1e-15)

@@ -22,8 +22,7 @@ import sys
 from livefit import archive
 from livefit.engine import Engine
 saved = archive.from_bytes(sys.stdin.buffer.read())
-(engine := Engine(saved.options)).store.on_relink = lambda slots: None
-saved.load_into(engine)
+saved.load_into(engine := Engine(saved.options))
 stats = engine.store.arrays.statistics[1]
 print(stats["added"], stats["own"]["learnt"], stats["lifetime"]["absolute"])
 """
@@ -41,7 +40,7 @@ def test_a_field_can_be_added_as_the_module_says(tmp_path):
     (model := Regression("y ~ x + C(mode)")).learn_many(sensors())
     package = shutil.copytree(Path(livefit.__file__).parent, tmp_path / "livefit")
     for name, old, new in [
-        ("arrays", '"gap holding', '"added gap holding'),
+        ("arrays", '"holding wild', '"added holding wild'),
         ("fields", f"REVISION = {fields.REVISION}", "REVISION = 99"),
         ("fields", "HEAD_FIELDS = [", 'HEAD_FIELDS = [Stored("added", since=99),'),
     ]:

@@ -42,15 +42,42 @@ def test_a_key_on_two_partitions_is_rejected_where_order_matters():
 
 
 def test_idle_keys_expire_and_free_their_place():
-    engine = Engine(Options(formula="y ~ x", time="t", expire_keys="100s", max_keys=2))
-    step(engine, "a" + "b" * 99, t=np.arange(100))
-    assert engine.keys() == ["a", "b"]
+    engine = Engine(Options(formula="y ~ x", time="t", expire_keys="100s", max_keys=4))
+    step(engine, "a" + "bcd" * 33, t=np.arange(100))
     changes_of(engine)
-    step(engine, "b" * 20, t=[1e9, *range(100, 119)])
-    assert engine.keys() == ["a", "b"]
-    result = step(engine, "b" * 10 + "c", t=np.arange(150, 161))
-    assert (engine.keys(), result.rejects, result.results[N, -1]) == (["b", "c"], {}, 0)
-    assert changes_of(engine)["a", HEAD] is None
+    step(engine, "bcd" * 7, t=[1e9, *range(100, 120)])
+    assert engine.keys() == list("abcd")
+    result = step(engine, "bcd" * 3 + "e", t=np.arange(150, 160))
+    assert (engine.keys(), result.rejects, result.results[N, -1]) == (list("bcde"), {}, 0)
+    assert (changes_of(engine)["a", HEAD], result.expired) == (None, 1)
+
+
+@pytest.mark.parametrize("wild_hours", [np.zeros(8), np.arange(1000)])
+def test_one_key_s_wrong_clock_expires_no_other_and_it_goes_in_its_turn(wild_hours):
+    engine, fleet = (
+        Engine(Options(formula="y ~ x", time="t", expire_keys="7d")),
+        list(map(str, range(100))),
+    )
+
+    def days(first, end, keys):
+        times = 1.7e9 + 86_400 * np.linspace(first, end, len(keys) * (end - first), endpoint=False)
+        step(engine, keys * (end - first), t=times)
+
+    days(0, 10, fleet)
+    step(engine, ["0"] * len(wild_hours), t=1.7e9 + 375 * 86_400 + 3600 * wild_hours)
+    days(10, 16, fleet[2:])
+    assert engine.keys() == fleet
+    days(16, 30, fleet[2:])
+    assert engine.keys() == fleet[2:]
+
+
+def test_a_pause_expires_only_keys_that_do_not_come_back():
+    engine = Engine(Options(formula="y ~ x", time="t", time_unit="s", expire_keys="100s"))
+    step(engine, "abcd" * 25, t=np.arange(100))
+    step(engine, "ab" * 40 + "c", t=9000 + np.arange(81))
+    assert [(fit.key, fit.n) for fit in engine.fits(["c", "d"])] == [("c", 26), ("d", 25)]
+    step(engine, "abc" * 30, t=9081 + np.arange(90))
+    assert engine.keys() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(

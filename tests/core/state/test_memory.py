@@ -23,8 +23,8 @@ def step(engine, keys, partition=0, **columns):
 
 def held_bytes(engine):
     used, arrays = len(engine.store.keys), engine.store.arrays
-    slots = sum(array[:used].nbytes for array in arrays[:-1])
-    return slots + arrays.windows[: engine.store.window_rows].nbytes
+    slots = sum(array[:used].nbytes for array in arrays[:-2])
+    return slots + arrays.windows.nbytes + arrays.queues.nbytes
 
 
 def test_new_keys_are_rejected_at_the_bound_and_old_ones_go_on():
@@ -155,9 +155,9 @@ def test_the_memory_of_expired_keys_serves_the_others():
     engine = engine_of(time="t", time_unit="s", window="1h", expire_keys="2h")
     burst = step(engine, range(3000), t=np.zeros(3000))
     assert burst.learnt == len(engine) < 3000
-    step(engine, [0] * 40, t=np.arange(40) * 1200)
+    step(engine, [0, 1] * 20, t=np.arange(40) * 1200)
     assert not step(engine, [0] * 1000, t=48_000 + np.arange(1000)).rejects
-    assert engine.fits(["0"])[0].n == 1000 + 2
+    assert engine.fits(["0"])[0].n == 1000 + 1
 
 
 def test_the_library_s_full_window_takes_a_row_that_pushes_another_out():

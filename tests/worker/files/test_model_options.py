@@ -92,10 +92,10 @@ def test_drift_and_wild_times_reach_the_log_and_the_summary(livefit, tmp_path, c
         flags = ["--key", "k", "--time", "t", "--half-life", "1h"]
         out = livefit("replay", tmp_path / "d.csv", "y ~ x", *flags).out
     assert caplog.messages == [
-        "model steady met a wild timestamp, and has not learnt that row",
+        "model steady met a wild timestamp, and leaves its rows out",
         "drift in model shifty: actual values run above the predictions",
     ]
-    assert "1,199 learnt, 1 left out for their time" in out
+    assert "1,199 learnt, 1 with a wild time" in out
     assert out.count("Drift:") == 1
 
 

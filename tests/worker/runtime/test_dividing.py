@@ -1,9 +1,7 @@
 """Each worker holds its own partitions' models, and others' shards only where keys span."""
 
-import contextlib
 import json
 import struct
-import threading
 import time
 import zlib
 
@@ -13,36 +11,16 @@ from pytest import approx
 
 from livefit import LivefitError, Regression, memory
 from livefit_worker.kafka.reader import Reader
-from livefit_worker.runtime import worker
-from livefit_worker.runtime.health import Health
 from livefit_worker.runtime.remote import REFRESH_S
-from livefit_worker.settings.commands import RunSettings
 from tests.support.answers import D, assert_fit_of_d, estimates
 from tests.support.streams import wait_until
 
 KEYS = range(200)
 
 
-@pytest.fixture
-def start(stream):
-    """Starts a worker on a thread, and returns its health."""
-    with contextlib.ExitStack() as stack:
-
-        def start(formula="y ~ x", **options):
-            given = {"brokers": stream.brokers, "topic": stream.topic, "failover_s": 4} | options
-            settings, stop = RunSettings(formula=formula, **given), threading.Event()
-            health = Health()
-            (thread := threading.Thread(target=worker.run, args=(settings, stop, health))).start()
-            stack.callback(thread.join)
-            stack.callback(stop.set)
-            return health
-
-        yield start
-
-
-def two_workers(start, **options):
+def two_workers(start_worker, **options):
     """By the partition that each owns, once both have committed."""
-    both = [start(**options), start(**options)]
+    both = [start_worker(**options), start_worker(**options)]
     wait_until(lambda: all(len(h.progress) == 1 and h.is_at_work for h in both))
     return sorted(both, key=lambda health: list(health.progress))
 
@@ -73,9 +51,11 @@ def stored_keys(stream):
         ("k", "consistent_random", str),
     ],
 )
-def test_workers_read_no_state_of_others(stream, start, show, monkeypatch, key, partitioner, spelt):
+def test_workers_read_no_state_of_others(
+    stream, start_worker, show, monkeypatch, key, partitioner, spelt
+):
     stream.create(2)
-    workers = two_workers(start, key=key)
+    workers = two_workers(start_worker, key=key)
     records = [[(row | {"k": k}, {"key": spelt(k)}) for k in KEYS] for row in D]
     feed(stream, records[0], partitioner)
     time.sleep(2 * REFRESH_S)
@@ -91,9 +71,9 @@ def test_workers_read_no_state_of_others(stream, start, show, monkeypatch, key, 
 
 @pytest.mark.parametrize("options", [{}, {"window": "1h", "compare": "river-sgd"}])
 @pytest.mark.parametrize("key", ["k", "@key"])
-def test_only_keys_that_span_are_held_twice(stream, start, show, key, options):
+def test_only_keys_that_span_are_held_twice(stream, start_worker, show, key, options):
     stream.create(2)
-    first, second = two_workers(start, key=key, **options)
+    first, second = two_workers(start_worker, key=key, **options)
 
     def home(k):
         return zlib.crc32(str(k).encode()) % 2 if key == "@key" else k % 2
@@ -118,9 +98,9 @@ def test_only_keys_that_span_are_held_twice(stream, start, show, key, options):
     wait_until(lambda: published_counts(stream)[str(taught)] == 5)
 
 
-def test_a_key_that_strays_is_rejected_where_order_matters(stream, start):
+def test_a_key_that_strays_is_rejected_where_order_matters(stream, start_worker):
     stream.create(2)
-    two_workers(start, key="@key", window=3)
+    two_workers(start_worker, key="@key", window=3)
     feed(stream, [(row, {"key": "a"}) for row in D])
     wait_until(lambda: stored_keys(stream))
     [home] = {message.partition() for message in stream.messages()}
@@ -128,12 +108,12 @@ def test_a_key_that_strays_is_rejected_where_order_matters(stream, start):
     assert ["two partitions" in reject["reason"] for reject in stream.read(".rejects")] == [True]
 
 
-def test_a_worker_lets_go_of_the_models_that_move_to_another(stream, start):
+def test_a_worker_lets_go_of_the_models_that_move_to_another(stream, start_worker):
     stream.create(2)
-    first = start(key="@key")
+    first = start_worker(key="@key")
     feed(stream, [(row, {"key": str(k)}) for row in D[:3] for k in KEYS])
     wait_until(lambda: first.models == len(KEYS))
-    alone, second = first.memory_share, start(key="@key")
+    alone, second = first.memory_share, start_worker(key="@key")
     wait_until(lambda: second.models and first.models + second.models == len(KEYS))
     assert first.memory_share == approx(alone / 2, rel=0.3)
     feed(stream, [(row, {"key": str(k)}) for row in D[3:] for k in KEYS])
@@ -143,13 +123,17 @@ def test_a_worker_lets_go_of_the_models_that_move_to_another(stream, start):
         assert rows.select(expected.columns).rows() == expected.rows()
 
 
-def test_loaded_models_go_to_the_workers_that_get_their_keys(stream, start, livefit, tmp_path):
+def test_loaded_models_go_to_the_workers_that_get_their_keys(
+    stream, start_worker, livefit, tmp_path
+):
     stream.create(2)
     pl.DataFrame([row | {"k": k} for row in D[:4] for k in KEYS]).write_csv(tmp_path / "d.csv")
     livefit(
         "replay", tmp_path / "d.csv", "y ~ x", "--key=k", "--window=9", "--save", tmp_path / "m"
     )
-    workers = two_workers(start, key="@key", window=9, load=tmp_path / "m", **{"from": "earliest"})
+    workers = two_workers(
+        start_worker, key="@key", window=9, load=tmp_path / "m", **{"from": "earliest"}
+    )
     feed(stream, [(D[4], {"key": str(k)}) for k in KEYS[:150]])
     assert [prediction["n"] for prediction in stream.read(".predictions")] == [4] * 150
     wait_until(lambda: sum(health.models for health in workers) == 150)
@@ -172,9 +156,9 @@ def test_a_label_after_a_restart_finds_its_loaded_model(stream, livefit, show, t
     assert_fit_of_d(show("--key", "a"))
 
 
-def test_others_shards_do_not_take_a_worker_past_its_bound(stream, start):
+def test_others_shards_do_not_take_a_worker_past_its_bound(stream, start_worker):
     stream.create(2)
-    _, second = two_workers(start, key="k", max_memory="1MB")
+    _, second = two_workers(start_worker, key="k", max_memory="1MB")
     feed(stream, [(D[0] | {"k": k}, {"partition": k % 2}) for k in range(4000)])
     held = second.models
     wait_until(lambda: len(stored_keys(stream)) == 2 * held)
@@ -183,10 +167,10 @@ def test_others_shards_do_not_take_a_worker_past_its_bound(stream, start):
     assert second.models == held
 
 
-def test_a_label_that_gives_a_key_its_shard_brings_the_other_s(stream, start):
+def test_a_label_that_gives_a_key_its_shard_brings_the_other_s(stream, start_worker):
     for suffix in ("", ".labels"):
         stream.create(2, suffix)
-    two_workers(start, key="k", id="id", labels_topic=stream.topic + ".labels")
+    two_workers(start_worker, key="k", id="id", labels_topic=stream.topic + ".labels")
     feed(stream, [({"k": "a", "id": "late", "x": D[4]["x"]}, {"partition": 1})])
     feed(stream, [(row | {"k": "a", "id": i}, {"partition": 0}) for i, row in enumerate(D[:4])])
     time.sleep(2 * REFRESH_S)
@@ -201,9 +185,9 @@ def test_a_label_that_gives_a_key_its_shard_brings_the_other_s(stream, start):
     assert stream.read(".predictions")[-1]["n"] == 5
 
 
-def test_past_the_bound_rows_are_rejects_with_an_alarm(stream, start, show):
+def test_past_the_bound_rows_are_rejects_with_an_alarm(stream, start_worker, show):
     stream.create()
-    health = start(key="k", max_memory="1MB")
+    health = start_worker(key="k", max_memory="1MB")
     feed(stream, [(D[0] | {"k": k}, {}) for k in range(2000)] + [(r | {"k": 0}, {}) for r in D[1:]])
     assert "raise --max-memory" in health.alarms["memory"]
     rejects = stream.read(".rejects")
@@ -212,7 +196,7 @@ def test_past_the_bound_rows_are_rejects_with_an_alarm(stream, start, show):
     assert estimates(show("--key", "0")[0]) == approx([2.2, 0.6])
 
 
-def test_models_that_do_not_fit_wait_for_more_workers(stream, start, monkeypatch):
+def test_models_that_do_not_fit_wait_for_more_workers(stream, start_worker, monkeypatch):
     stream.create(2)
     producer = stream.producer()
     for k in range(3000):
@@ -222,8 +206,8 @@ def test_models_that_do_not_fit_wait_for_more_workers(stream, start, monkeypatch
     monkeypatch.setattr(memory, "limit", lambda: memory.IDLE_BYTES + 2_500_000)
     with pytest.raises(LivefitError, match=r"stored models do not fit.*or add workers"):
         stream.run(key="@key", max_memory="1MB")
-    first = start(key="@key", max_memory="1MB")
+    first = start_worker(key="@key", max_memory="1MB")
     wait_until(lambda: "memory" in first.alarms)
     assert not first.is_ready
-    second = start(key="@key", max_memory="1MB")
+    second = start_worker(key="@key", max_memory="1MB")
     wait_until(lambda: first.is_ready and first.models + second.models == 3000)

@@ -3,7 +3,7 @@
 from kafka.errors import KafkaError
 
 from livefit.errors import LivefitError
-from livefit.parts import HEAD, UNPLACED
+from livefit.parts import HEAD, UNPLACED, Key
 from livefit_worker.kafka.cluster import Cluster
 from livefit_worker.runtime.changelog import SHARD, ForeignTopicError
 from livefit_worker.runtime.names import Names, no_such_pipeline
@@ -31,7 +31,8 @@ def reset(cluster: Cluster, names: Names) -> None:
     cluster.admin.delete_topics(existing)
 
 
-def reset_key(cluster: Cluster, names: Names, key: str) -> None:
+def reset_models(cluster: Cluster, names: Names, key: str | None) -> None:
+    """Forget the model of one key, or all of them, and keep the offsets."""
     if (definition := stored_definition(cluster, names)) is None:
         raise no_such_pipeline(cluster, names)
     if cluster.member_count(names.group):
@@ -40,19 +41,21 @@ def reset_key(cluster: Cluster, names: Names, key: str) -> None:
         committed = Committed(cluster, names, strict=True)
         engine, output.chunk_counts = committed.engine, committed.restorer.chunk_counts
         progress = committed.progress | {UNPLACED: Progress(offset=0)}
-        if key not in engine:
+        if key is not None and key not in engine:
             raise LivefitError(f"no model has the key {key!r}: `livefit show` lists them")
+        keys: list[Key] = list(engine) if key is None else [key]
         for partition, shards in ((p, engine.partition(p)) for p in progress):
-            if key in shards.slots:
-                shards.remove(key)
-            elif partition != UNPLACED:  # a loaded model that was placed is still stored here too
+            for found in (own := [key for key in keys if key in shards.slots]):
+                shards.remove(found)
+            # A loaded model that was placed is still stored as unplaced too.
+            if not (gone := keys if partition == UNPLACED else own):
                 continue
-            output.send_parts(SHARD, partition, {(key, HEAD): None})
+            output.send_parts(SHARD, partition, {(key, HEAD): None for key in gone})
             for changes in shards.changes():  # which have what was learnt again, too
                 output.send_parts(SHARD, partition, changes)
             progress[partition].rows = shards.rows_learnt()
             output.send_progress(partition, progress[partition])
-        output.send_coefficients([key], [None])
+        output.send_coefficients(keys, [None] * len(keys))
         output.flush()
         # A worker that joins after this check waits for the open transaction as it restores.
         if cluster.member_count(names.group):

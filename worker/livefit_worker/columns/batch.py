@@ -73,7 +73,20 @@ class Batch:
         """The first so many, and any others."""
         if count >= self.count:
             return self, None
-        return self.take(np.arange(count)), self.take(np.arange(count, self.count))
+        return self._between(0, count), self._between(count, self.count)
+
+    def _between(self, start: int, end: int) -> "Batch":
+        """As `take`, without a copy."""
+        original, message_key = self.original, self.message_key
+        return Batch(
+            end - start,
+            {field: column[start:end] for field, column in self.columns.items()},
+            {index - start: why for index, why in self.rejects.items() if start <= index < end},
+            lambda index: original(start + index),
+            self.origins and {name: column[start:end] for name, column in self.origins.items()},
+            lambda index: message_key(start + index),
+            self.from_debezium,
+        )
 
     def origin(self, index: int) -> dict[str, int]:
         return {name: int(column[index]) for name, column in (self.origins or {}).items()}

@@ -1,7 +1,9 @@
 """Reading several streams in the order of their times."""
 
+import math
+import sys
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -15,50 +17,97 @@ class Run(Protocol):
 
     def __len__(self) -> int: ...
 
-    def take(self, indexes: Ints) -> Self: ...
-
     def split(self, count: int) -> tuple[Self, Self | None]: ...
 
 
+class Table(Run, Protocol):
+    """A run from which any records can be taken."""
+
+    def take(self, indexes: Ints) -> Self: ...
+
+
 Stream = TypeVar("Stream", bound=Hashable)
-Piece = TypeVar("Piece", bound=Run)
+Piece = TypeVar("Piece", bound=Table)
+AnyRun = TypeVar("AnyRun", bound=Run)
 
 
-class Merge(Generic[Stream, Piece]):
+class _Queue(Generic[AnyRun]):
+    """One stream's pieces, with their times as given and as made steady."""
+
+    def __init__(self) -> None:
+        self.pieces, self.given, self.times = deque[AnyRun](), np.zeros(0), np.zeros(0)
+
+    def pop(self, count: int, most_pieces: int) -> Iterator[tuple[AnyRun, Floats]]:
+        while most_pieces and (count or not len(self.pieces[0])):
+            piece, rest = self.pieces.popleft().split(count)
+            if rest is not None:
+                self.pieces.appendleft(rest)
+            yield piece, self.times[: len(piece)]
+            self.given, self.times = self.given[len(piece) :], self.times[len(piece) :]
+            count, most_pieces = count - len(piece), most_pieces - 1
+
+
+class Merge(Generic[Stream, AnyRun]):
     """Holds pieces of several streams until they can be given out in order of time."""
 
     def __init__(self) -> None:
-        self._queues: dict[Stream, deque[tuple[Piece, Floats]]] = defaultdict(deque)
+        self._queues: dict[Stream, _Queue[AnyRun]] = defaultdict(_Queue)
 
-    def add(self, stream: Stream, piece: Piece, times: Floats) -> None:
-        queue, times = self._queues[stream], steady(times)
-        if queue and len(times) and len(earlier := queue[-1][1]):
-            earlier[-1] = min(earlier[-1], earlier[-2:-1].max(initial=times[0]))
-        queue.append((piece, times))
+    def __bool__(self) -> bool:
+        return any(queue.pieces for queue in self._queues.values())
+
+    @property
+    def next_times(self) -> dict[Stream, float]:
+        return {stream: q.times[0] for stream, q in self._queues.items() if len(q.times)}
+
+    def add(self, stream: Stream, piece: AnyRun, times: Floats) -> None:
+        queue = self._queues[stream]
+        queue.pieces.append(piece)
+        queue.given = np.append(queue.given, times)
+        queue.times = steady(queue.given)
 
     def lacks(self, stream: Stream) -> bool:
         """Whether it needs another piece, which also shows if the last one ended in a wild time."""
-        return len(self._queues[stream]) < 2
+        return len(self._queues[stream].pieces) < 2
 
     def is_ahead(self, stream: Stream) -> bool:
         """Whether reading it should pause."""
-        return len(self._queues[stream]) > 2
+        return len(self._queues[stream].pieces) > 2
 
-    def take(self, unread: Collection[Stream]) -> dict[Stream, Piece]:
-        """The next records of each stream that nothing still to come should precede.
+    def take(self, unread: Collection[Stream]) -> dict[Stream, AnyRun]:
+        """As `take_pieces`, with one piece at most of each stream."""
+        return {stream: piece for stream, piece, _ in self.take_pieces(unread, 1)}
+
+    def take_pieces(
+        self,
+        unread: Collection[Stream],
+        most_pieces: int,
+        most_records: int = sys.maxsize,
+        before: float = math.inf,
+    ) -> list[tuple[Stream, AnyRun, Floats]]:
+        """The next records of each stream that nothing still to come should precede, and times.
 
         It is empty while it must wait for one of the streams that have `unread` records.
         """
-        heads = {stream: queue[0] for stream, queue in self._queues.items() if queue}
-        if not heads or any(map(self.lacks, unread)):
-            return {}
-        reaches = {stream: times.max(initial=-np.inf) for stream, (_, times) in heads.items()}
-        slowest, found = min(reaches, key=reaches.__getitem__), {}
-        for stream, (piece, times) in heads.items():
-            count = int(np.searchsorted(times, reaches[slowest], "right"))
-            if stream == slowest or count:
-                found[stream], rest = piece.split(len(piece) if stream == slowest else count)
-                self._queues[stream].popleft()
-                if rest is not None:
-                    self._queues[stream].appendleft((rest, times[count:]))
-        return found
+        queues = {stream: queue for stream, queue in self._queues.items() if queue.pieces}
+        if not queues or any(map(self.lacks, unread)):
+            return []
+        usable, heads, reach = dict[Stream, int](), list[Floats](), math.inf
+        for stream, queue in queues.items():
+            usable[stream] = min(most_pieces, len(queue.pieces) - (stream in unread))
+            heads.append(queue.times[: sum(map(len, list(queue.pieces)[: usable[stream]]))])
+            if usable[stream] < len(queue.pieces):
+                reach = min(reach, heads[-1][-1:].max(initial=-math.inf))
+        reach = min(reach, np.nextafter(before, -math.inf))
+        heads = [times[: np.searchsorted(times, reach, "right")] for times in heads]
+        counts = list(map(len, heads))
+        if sum(counts) > most_records:
+            heads = [times[:most_records] for times in heads]
+            firsts = np.argsort(np.concatenate(heads), kind="stable")[:most_records]
+            owners = np.repeat(np.arange(len(heads)), list(map(len, heads)))
+            counts = np.bincount(owners[firsts], minlength=len(heads)).tolist()
+        return [
+            (stream, piece, times)
+            for (stream, queue), count in zip(queues.items(), counts, strict=True)
+            for piece, times in queue.pop(count, usable[stream])
+        ]

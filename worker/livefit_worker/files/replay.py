@@ -49,7 +49,7 @@ class Replay:
 
     def step(self, rows: Batch | None, labels: Batch | None = None) -> Outcome:
         if self._streams.is_joined or rows is None:
-            outcome = self._pipeline.step_joined(rows, labels)
+            [outcome] = self._pipeline.run([self._pipeline.read_joined(rows, labels)])
             self._pipeline.join(0).changelog.forget_changes()
         elif self._has_partitions:
             outcome = self._pipeline.step_partitions(rows)

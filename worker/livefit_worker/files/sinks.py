@@ -53,7 +53,7 @@ def _parquet(file: IO[bytes], stack: contextlib.ExitStack) -> Write:
 
     def write(predictions: pl.DataFrame) -> None:
         nonlocal writer
-        table = predictions.cast({"status": pl.String}).to_arrow()
+        table = predictions.cast({pl.selectors.enum(): pl.String}).to_arrow()
         writer = writer or stack.enter_context(parquet.ParquetWriter(file, table.schema))
         writer.write_table(table)
 

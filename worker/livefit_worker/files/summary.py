@@ -85,9 +85,11 @@ class Summary:
             "never labelled": self.statistics.unlabelled,
             "without a target": unlearnt["no_target"],
             "missing a feature": unlearnt["missing_feature"],
+            "of weight 0": unlearnt["zero_weight"],
+            "too old": unlearnt["too_old"],
+            "with a wild time": unlearnt["wild_time"],
             "rejected": self.rejected.total() + self._turned_away,
         }
-        others["left out for their time or weight"] = self.read - learnt - sum(others.values())
         parts = [f"{count:,} {fate}" for fate, count in others.items() if count > 0]
         return ", ".join([f"{counted(self.read, 'row')}: {learnt:,} learnt", *parts])
 
@@ -99,6 +101,8 @@ class Summary:
             labels = counted(self.statistics.matched + self._refused_labels.total(), "label")
             lines.append(f"{labels}: {self.statistics.matched:,} matched")
         lines += self._refused_labels.lines()
+        if expired := self.statistics.expired:
+            lines.append(f"{counted(expired, 'model')} expired")
         if self._crowded_out:
             lines.append(f"{counted(self._crowded_out, 'row')} could not wait: raise --max-pending")
         return lines

@@ -12,7 +12,7 @@ from kafka.errors import RebalanceInProgressError
 
 from livefit_worker.columns.records import Records
 from livefit_worker.kafka import internals
-from livefit_worker.kafka.cluster import Cluster
+from livefit_worker.kafka.cluster import FETCH_BYTES, FETCH_BYTES_PER_PARTITION, Cluster
 
 log = logging.getLogger(__name__)
 
@@ -112,6 +112,11 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             raise RebalanceInProgressError(f"{tp.topic} was not assigned alike")
         self._consumer.seek(tp, offset)
         self._consumer.resume(tp)
+
+    def share_fetches(self, partitions: int) -> None:
+        """Fetch so little of each that a few fetches of so many partitions fit in memory."""
+        size = min(max(2 * FETCH_BYTES // partitions, 1 << 20), FETCH_BYTES_PER_PARTITION)
+        internals.set_partition_fetch_bytes(self._consumer, size)
 
     def hold(self, tp: TopicPartition, is_held: bool) -> None:
         (self._consumer.pause if is_held else self._consumer.resume)(tp)

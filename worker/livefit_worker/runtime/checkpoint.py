@@ -29,6 +29,8 @@ class Checkpoint:
         self._context, self._manager, self._output = context, manager, output
         self.budget = TransactionBudget(context.settings.failover_s)
         self.generation: Any = None
+        self.took_s = 0.0
+        """How long the last commit held up the poll loop."""
         self.begun_at, self._verified, self._is_first = time.monotonic(), -math.inf, True
 
     @property
@@ -84,6 +86,7 @@ class Checkpoint:
 
         self._output.commit(finish)
         self.fit_timeout()
+        self.took_s = time.monotonic() - self.begun_at
 
     def store_all(self) -> None:
         """A task at a time, so that no transaction takes longer than one snapshot does."""

@@ -2,16 +2,21 @@
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from kafka import TopicPartition
 
+from livefit.eventtime import interleaved
+from livefit.jit import Ints
 from livefit_worker.columns.batch import Batch
 from livefit_worker.columns.merge import Merge
 from livefit_worker.columns.records import Records
 from livefit_worker.kafka.group import GroupMember
+from livefit_worker.pipeline import sent_times
 from livefit_worker.serde.record_decoder import RecordDecoder, without_tombstones
 
 PIECES_AHEAD = 2
@@ -19,13 +24,49 @@ BACKLOG_OFFSETS = 10_000
 """A shorter lag may be an open transaction, for which the other topic should not wait."""
 
 
-class Decoded(NamedTuple):
+@dataclass
+class Decoded:
     """A partition's next records. Each list has an entry for each topic."""
 
     partition: int
     fetched: list[Records | None]
     kept: list[Records | None]  # without the tombstones
     batches: list[Batch | None]
+
+    def __len__(self) -> int:
+        return sum(len(records or ()) for records in self.kept)
+
+    @property
+    def order(self) -> Ints:
+        """Indexes into the kept records of all topics, end to end, by their timestamps."""
+        return interleaved(*(sent_times(r.timestamps) if r else np.zeros(0) for r in self.kept))
+
+    def split(self, count: int) -> tuple["Decoded", "Decoded | None"]:
+        """The first so many in that order, and any others."""
+        if count >= len(self):
+            return self, None
+        rows = len(self.kept[0] or ())
+        rows = count if rows == len(self) else int(np.count_nonzero(self.order[:count] < rows))
+        sides = zip(self.fetched, self.kept, self.batches, (rows, count - rows), strict=False)
+        fetched, kept, batches = zip(*(_split(*side) for side in sides), strict=True)
+        first, rest = (
+            Decoded(
+                self.partition, *([pair[i] for pair in pairs] for pairs in (fetched, kept, batches))
+            )
+            for i in range(2)
+        )
+        return first, rest
+
+
+def _split(
+    fetched: Records | None, kept: Records | None, batch: Batch | None, count: int
+) -> tuple[tuple[Any, Any], ...]:
+    if not (fetched and kept and batch) or count == len(kept):
+        return (fetched, None), (kept, None), (batch, None)
+    if not count:
+        return (None, fetched), (None, kept), (None, batch)
+    cut = int(np.searchsorted(fetched.offsets, kept.offsets[count]))
+    return fetched.split(cut), kept.split(count), batch.split(count)
 
 
 class InputQueue:
@@ -41,7 +82,7 @@ class InputQueue:
         """Up to `ends`, the topics are known to have records that can be read."""
         self._group, self._topics, self._ends = group, topics, ends
         self._merges: dict[int, Merge[TopicPartition, Records]] = defaultdict(Merge)
-        self._fetched: dict[TopicPartition, int] = {}
+        self._fetched, self._paused = dict[TopicPartition, int](), set[TopicPartition]()
         self._decoders, self._thread = decoders, ThreadPoolExecutor(1)
         self._ready: deque[tuple[int, list[Records | None]]] = deque()
         self._decoding: deque[Future[Decoded]] = deque()  # the first of those that are ready
@@ -80,20 +121,34 @@ class InputQueue:
     def is_idle(self, partition: int) -> bool:
         return not (self._ready or self._unread(partition))
 
-    def poll(self, timeout_s: float, most_records: int) -> None:
+    @property
+    def waiting(self) -> set[int]:
+        """The partitions that have pieces here."""
+        return {partition for partition, _ in self._ready}
+
+    def unread(self, is_behind: bool) -> set[int]:
+        """The partitions that have more to fetch. For a worker that is behind, any lag counts."""
+        least = 0 if is_behind else BACKLOG_OFFSETS
+        return {tp.partition for tp in self._fetched if self._is_unread(tp, least)}
+
+    def poll(self, timeout_s: float, most_records: int, held: Collection[int] = ()) -> None:
+        """Fetch for all partitions but those that are `held`."""
+        for tp in self._fetched:
+            is_ahead = tp.partition in self._merges and self._merges[tp.partition].is_ahead(tp)
+            if (is_ahead or tp.partition in held) != (tp in self._paused):
+                self._paused ^= {tp}
+                self._group.hold(tp, tp in self._paused)
         for tp, records in self._group.poll(timeout_s, self.has_backlog):
             self._fetched[tp] = records.next_offset
             for piece in _pieces(records, most_records):
                 if len(self._topics) == 1:
                     self._ready.append((tp.partition, [piece]))
                 else:
-                    self._merges[tp.partition].add(tp, piece, piece.timestamps / 1000)
+                    self._merges[tp.partition].add(tp, piece, sent_times(piece.timestamps))
         for partition, merge in self._merges.items():
             tps = [TopicPartition(topic, partition) for topic in self._topics]
             while found := merge.take(self._unread(partition)):
                 self._ready.append((partition, [found.get(tp) for tp in tps]))
-            for tp in tps:
-                self._group.hold(tp, merge.is_ahead(tp))
 
     def _decode(self, partition: int, fetched: list[Records | None]) -> Decoded:
         kept = [records and without_tombstones(records) for records in fetched]
@@ -105,12 +160,11 @@ class InputQueue:
 
     def _unread(self, partition: int) -> list[TopicPartition]:
         tps = (TopicPartition(topic, partition) for topic in self._topics)
-        return [
-            tp
-            for tp in tps
-            if (offset := self._fetched[tp]) < self._ends[tp]
-            or self._group.lag(tp, offset) > BACKLOG_OFFSETS
-        ]
+        return [tp for tp in tps if self._is_unread(tp, BACKLOG_OFFSETS)]
+
+    def _is_unread(self, tp: TopicPartition, least_lag: int) -> bool:
+        offset = self._fetched[tp]
+        return offset < self._ends[tp] or self._group.lag(tp, offset) > least_lag
 
 
 def _pieces(records: Records | None, size: int) -> Iterator[Records]:

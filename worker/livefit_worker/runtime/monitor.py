@@ -27,6 +27,8 @@ FEATURE_ROWS, TARGET_ROWS = 20, 100
 """So many rows in a row must lack it. Rows to predict lack the target, so that only warns."""
 MEMORY_ALARM_S = 60
 """The memory alarm lasts so long after the last reject."""
+TIME_ROWS, MOST_UNTIMELY = 250, 2
+"""The time alarm: more than so many are left out for their time, in two such runs of rows."""
 _ALL_PARTITIONS = -1
 
 
@@ -41,13 +43,15 @@ class Monitor:
         self._decoders, self._health = decoders, health
         self._runs: dict[int, Counter[str]] = {}
         """How many of the latest rows lack each field, in each partition and in all together."""
-        self._warned: set[str] = set()
+        self._warned, self._untimely = set[str](), np.zeros(2 * TIME_ROWS, bool)
 
     def observe(self, decoded: Decoded, outcome: Outcome, has_learnt: bool) -> None:
         reasons = (*outcome.rejects.values(), *(why for _, why in outcome.settled.refused))
         if shortage := next((why for why in reasons if isinstance(why, MemoryShortage)), None):
             self._health.raise_alarm("memory", f"rows are being rejected, because {shortage}")
             self._short_at = time.monotonic()
+        if self._engine.options.forgets_by_time:
+            self._watch_times(outcome)
         if records := decoded.kept[0]:
             self._count_lacking(decoded.partition, outcome, records.values)
         for problem in (
@@ -71,6 +75,22 @@ class Monitor:
             self._health.raise_alarm("hashing", problem)
         else:
             self._health.clear_alarm("hashing")
+
+    def _watch_times(self, outcome: Outcome) -> None:
+        """Late labels have no predictions to say which they were, so a step's count is spread."""
+        left_out = max(outcome.unlearnt["too_old"] + outcome.unlearnt["wild_time"], 0)
+        count = max(outcome.learnt, 0) + left_out
+        shares = (
+            np.arange(max(count - len(self._untimely), 0), count + 1) * left_out // max(count, 1)
+        )
+        self._untimely = np.append(self._untimely, np.diff(shares) > 0)[-2 * TIME_ROWS :]
+        if (self._untimely.reshape(2, -1).sum(axis=1) > MOST_UNTIMELY).all():
+            problem = (
+                f"{self._untimely.mean():.0%} of the latest rows are too old or have wild times"
+            )
+            self._health.raise_alarm("time", f"{problem}, and are not learnt")
+        elif not self._untimely.any():
+            self._health.clear_alarm("time")
 
     def _count_lacking(self, partition: int, outcome: Outcome, messages: BinaryArray) -> None:
         if not len(accepted := outcome.accepted) or not (outcome.lacking or self._runs):

@@ -44,7 +44,7 @@ def recover(
     )
     shards.watermark = progress.watermark
     if start is None:
-        if (found := shards.rows_learnt()) != progress.rows:
+        if not 0 <= (found := shards.rows_learnt()) - progress.rows <= shards.rows_held:
             raise changelog.damaged(
                 f"partition {partition} had {progress.rows:,} rows, and has {found:,}"
             )
@@ -68,7 +68,7 @@ def recover(
                 if records := without_tombstones(fetched.before(end)):
                     pipeline.step(decoder.decode_records(records, partition), partition)
         pipeline.is_quiet = False
-        if (found := shards.rows_learnt()) != progress.rows:
+        if not 0 <= (found := shards.rows_learnt()) - progress.rows <= shards.rows_held:
             # Another version of livefit may have judged some of the records differently.
             accept(
                 f"partition {partition} had learnt {progress.rows:,} rows, and learning its last "

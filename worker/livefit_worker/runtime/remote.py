@@ -29,6 +29,8 @@ REFRESH_S = 1.0
 FETCH_BYTES = 1 << 20
 """Little, since most of what is fetched is only indexed, and would stay on the heap."""
 MAX_UNCLOSED_S = 60
+MAX_PAUSE_S = 20
+"""In following a worker that is ahead: well short of when its state may be compacted."""
 
 
 class Owner(Protocol):
@@ -55,6 +57,9 @@ class Remote:
         self._others = set(range(count)) - own.keys() if own else set()
         self.committed: dict[int, Progress] = {}
         """What the group's offsets tell of each partition, the worker's own too."""
+        self.times: dict[int, float] = {}
+        """The event time up to which each followed partition's shards have been loaded."""
+        self._read_at: float | None = None  # when commits were read that are not loaded yet
         self._refreshed, self._is_partial, self._is_fresh = 0.0, False, True
         self._followed: set[int] = set()
         self._unclosed: set[int] = set()  # partitions of which part of a commit has been read
@@ -70,12 +75,17 @@ class Remote:
         known = {p: done for p, done in self.committed.items() if p in others}
         return self._restorer.progress | known | self._own
 
-    def follow(self) -> None:
-        """Take in what the others have committed lately, without waiting for more."""
+    def follow(self, until: float) -> None:
+        """Take in what the others have committed lately, once the worker has reached its time."""
         if self._others and time.monotonic() - self._refreshed > REFRESH_S:
             self._refresh()
-        if self._reader and self._read(0):
-            self._read_on(self._context.keep_waiting)
+        if self._reader and self._read_at is None and self._read(0):
+            self._read_at = time.monotonic() if self._read_on(self._context.keep_waiting) else None
+        if self._read_at is not None:
+            if all(at <= until or self.times.get(p) == at for p, at in self._read_times.items()):
+                self._take_in()
+            elif time.monotonic() - self._read_at > MAX_PAUSE_S:
+                self._is_partial = True
 
     def is_behind(self, keys: pl.Series | None = None) -> bool:
         """Whether `catch_up` must come before rows with these keys are processed."""
@@ -87,6 +97,7 @@ class Remote:
         if self._reader:
             self._reader.move_ends(stable=True)
         if is_done := self._read_on(self._context.keep_waiting):
+            self._take_in()
             self._load(self._find(keys))
         return is_done
 
@@ -101,6 +112,7 @@ class Remote:
         if self._reader:
             self._reader.move_ends()
         self._read_on(lambda: self._context.keep_waiting() or True)
+        self._take_in()
 
     def load_for(self, shards: Partition) -> None:
         """Get what the others have of the keys that are new to one of this worker's partitions."""
@@ -136,7 +148,7 @@ class Remote:
         if found:
             for partition in self._followed:
                 self._restorer.close_commit(partition)
-            self._owner.republish(self._restorer.load())
+            self._take_in()
 
     def close(self) -> None:
         for reader in filter(None, (self._reader, self._finder)):
@@ -167,12 +179,13 @@ class Remote:
             self._engine.keep_only(self._own.keys())
             self._restorer, self._index = Restorer(self._engine), ShardIndex()
             self._followed, self._unclosed, self._is_fresh = needed, set(), True
+            self.times, self._read_at = {}, None
             if needed:
                 tps = self._context.state_partitions(needed)
                 self._reader = Reader(self._context.cluster, tps, None, FETCH_BYTES)
 
     def _read_on(self, goes_on: Callable[[], bool]) -> bool:
-        """Read to the end, and on to where no commit is half read, and then load."""
+        """Read to the end, and on to where no commit is half read."""
         latest, self._is_partial = time.monotonic(), True
         while self._reader and (self._unclosed or not self._reader.caught_up):
             if not goes_on():
@@ -180,14 +193,29 @@ class Remote:
             latest = time.monotonic() if self._read(POLL_MS) else latest
             if self._reader.caught_up and time.monotonic() - latest > MAX_UNCLOSED_S:
                 raise KafkaError(f"a commit in {self._context.names.state} has no end")
+        self._is_partial = False
+        return True
+
+    @property
+    def _read_times(self) -> dict[int, float]:
+        return {
+            p: done.time for p, done in self._restorer.progress.items() if done.time is not None
+        }
+
+    def _take_in(self) -> None:
+        """Load all that has been read."""
         self._owner.republish(self._restorer.load())
-        if self._is_fresh:  # the engine has lost the others' shards
+        self.times, self._read_at, is_fresh, self._is_fresh = (
+            self._read_times,
+            None,
+            self._is_fresh,
+            False,
+        )
+        if is_fresh:  # the engine has lost the others' shards
             self._load(
                 self._find(pl.Series(keys := self._owner.keys_in_question(), dtype=pl.String))
             )
             self._owner.republish(keys)
-        self._is_partial = self._is_fresh = False
-        return True
 
     def _read(self, timeout_ms: int) -> bool:
         assert self._reader
@@ -210,7 +238,7 @@ class Remote:
     def _find(self, keys: pl.Series | None) -> dict[int, list[int]]:
         if keys is None or not self._reader:
             return {}
-        new = [key for key in keys.to_list() if key not in self._engine]
+        new = [key for key in keys.unique().to_list() if key not in self._engine]
         return self._index.find(new) if new else {}
 
 

@@ -96,7 +96,6 @@ class Restorer:
             count = LOAD_BYTES // max(len(head or b" ") for head in [None, *heads.values()]) + 1
             for start in range(0, len(keys), count):
                 self._load(partition, {key: heads.pop(key) for key in keys[start : start + count]})
-        self._other_parts.pop(UNPLACED, None)
         return changed
 
     def _load(self, partition: int, heads: dict[Key, bytes | None]) -> None:
@@ -106,8 +105,8 @@ class Restorer:
                 shards.remove(key, is_stored_already=True)
             elif head and not (partition == UNPLACED and key in self._engine):
                 parts[key, HEAD] = head
-                if key in others:
-                    parts |= {(key, part): data for part, data in others[key].items()}
+                parts |= {(key, part): data for part, data in others.get(key, {}).items()}
+            others.pop(key, None)  # a loaded window keeps its pages
         shards.load(parts)
 
     def _read_progress(self, partition: int, data: bytes) -> None:

@@ -100,6 +100,8 @@ class Progress(Position, RunStatistics):
     is_published: bool = False
     """Whether the coefficients topic has all that this partition has learnt."""
     watermark: Watermark = Watermark()
+    time: float | None = None
+    """The event time that it has reached, if its keys may span partitions."""
     placement: list[str] | None = None
     """The rules that put all of its keys here (`placement.py`), or None before the first key."""
     time_units: dict[str, str] | None = None

@@ -13,7 +13,7 @@ from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.columns.records import Records
 from livefit_worker.kafka.cluster import EARLIEST
 from livefit_worker.messages import DeadLetter
-from livefit_worker.pipeline import ARRIVAL, Outcome, Pipeline
+from livefit_worker.pipeline import ARRIVAL, Outcome, Pipeline, Reading, sent_times
 from livefit_worker.runtime import changelog, gaps, placement
 from livefit_worker.runtime.context import WorkerContext
 from livefit_worker.runtime.input import Decoded
@@ -28,10 +28,11 @@ from livefit_worker.settings.fields import MESSAGE_KEY
 class Task:
     """Owns one partition's shards, its join and its progress, from assignment to revocation.
 
-        restore ──▶ process ──▶ snapshot ──▶ close
-                     ▲  │ ▲         │
-                     └──┘ └─────────┘
+        restore ──▶ read ──▶ process ──▶ snapshot ──▶ close
+                     ▲          │           │
+                     └──────────┴───────────┘
 
+    The engine runs between `read` and `process`, on the records of all tasks together.
     Every checkpoint stores the progress. The snapshot of the shards may lag behind it.
     """
 
@@ -82,8 +83,8 @@ class Task:
         """Of the rows that wait for their labels."""
         return self._pipeline.join(self.partition).waiting_keys() if self.progress.labels else set()
 
-    def note_keys(self, decoded: Decoded, count: int) -> pl.Series | None:
-        """Check where the next records' keys belong, and return the distinct keys."""
+    def note_keys(self, decoded: Decoded, count: int) -> None:
+        """Check where the next records' keys belong."""
         model, progress, partition = self._context.definition.model, self.progress, self.partition
         if (labels := progress.labels) and count > 1:
             labels.partitioners = [
@@ -92,51 +93,62 @@ class Task:
                 else known
                 for known, some in zip(labels.partitioners, decoded.fetched, strict=True)
             ]
-        if not ((rows := decoded.batches[0]) and (records := decoded.kept[0])):
-            return None
+        if not (records := decoded.kept[0]) or progress.placement == []:
+            return
         if model.key is None:
             progress.placement = []
-            return pl.Series([None], dtype=pl.String)
-        keys = pl.Series(rows.columns[model.key], dtype=pl.String)
-        keys = keys[firsts := keys.arg_unique().to_numpy()]
-        if progress.placement != []:
+        else:
+            keys = self.keys_of(decoded)
+            keys = keys[firsts := keys.arg_unique().to_numpy()]
             is_own = model.key == MESSAGE_KEY
             sent = records.keys.take(firsts) if is_own else BinaryArray.of_arrow(keys.to_arrow())
             spelling = placement.spelling_of(sent, model.key_format) if is_own else "text"
             progress.placement = placement.narrowed(
                 progress.placement, sent, partition, count, spelling
             )
-        return keys
 
-    def process(self, decoded: Decoded, others_watermark: float) -> Outcome | None:
-        """Predict and learn the next records, and send their predictions and rejects."""
-        (partition, fetched, kept, batches), pipeline = decoded, self._pipeline
-        progress, lag = self.progress, self._note_change()
-        for position, records, left in zip(progress.positions, fetched, kept, strict=True):
+    def keys_of(self, decoded: Decoded) -> pl.Series:
+        if not (rows := decoded.batches[0]):
+            return pl.Series([], dtype=pl.String)
+        key = self._context.definition.model.key
+        return pl.Series([None] if key is None else rows.columns[key], dtype=pl.String)
+
+    def read(self, decoded: Decoded) -> Reading | None:
+        """Move on past the next records, and read them for the pipeline."""
+        progress, pipeline = self.progress, self._pipeline
+        self._note_change()
+        for position, records, left in zip(
+            progress.positions, decoded.fetched, decoded.kept, strict=True
+        ):
             if records is not None:
                 position.offset = records.next_offset
                 if records.leader_epoch >= 0:
                     position.leader_epoch = records.leader_epoch
                 progress.tombstones += len(records) - len(left or ())
-        if not any(batches):
+        if not any(decoded.batches):
             return None
         units = dict(pipeline.engine.time_units.settled)
         if progress.labels:
-            rows, labels = map(_timed, batches, kept)
-            outcome = pipeline.step_joined(rows, labels, partition, others_watermark)
-            self._settle(outcome.settled)
+            rows, labels = map(_timed, decoded.batches, decoded.kept)
+            reading = pipeline.read_joined(rows, labels, self.partition)
         else:
-            assert batches[0]
-            outcome = pipeline.step(batches[0], partition, others_watermark)
-        progress.add(outcome)
-        progress.rows += outcome.learnt
-        if (rows := batches[0]) and (records := kept[0]):
-            self._output.send_predictions(partition, outcome, records.keys)
-            self._reject(0, [(DeadLetter.of(rows, i), why) for i, why in outcome.rejects.items()])
-            lag.add(len(records), int(records.values.lengths.sum()), outcome.is_repeatable)
+            assert decoded.batches[0]
+            reading = pipeline.read(decoded.batches[0], self.partition)
         if units != pipeline.engine.time_units.settled:  # earlier rows were read without it
             self.require_snapshot()
-        return outcome
+        return reading
+
+    def process(self, decoded: Decoded, outcome: Outcome) -> None:
+        """Count what became of those records, and send their predictions and rejects."""
+        if self.progress.labels:
+            self._settle(outcome.settled)
+        self.progress.add(outcome)
+        self.progress.rows += outcome.learnt
+        if (rows := decoded.batches[0]) and (records := decoded.kept[0]):
+            self._output.send_predictions(self.partition, outcome, records.keys)
+            self._reject(0, [(DeadLetter.of(rows, i), why) for i, why in outcome.rejects.items()])
+            size = int(records.values.lengths.sum())
+            self._note_change().add(len(records), size, outcome.is_repeatable)
 
     def wait(self, seconds: float) -> None:
         """Let time pass for a join to which nothing comes."""
@@ -219,5 +231,5 @@ class Task:
 
 def _timed(batch: Batch | None, records: Records | None) -> Batch | None:
     if batch and records:
-        batch.columns[ARRIVAL] = records.timestamps / 1000
+        batch.columns[ARRIVAL] = sent_times(records.timestamps)
     return batch

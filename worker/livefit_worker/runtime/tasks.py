@@ -3,10 +3,11 @@
 import logging
 import math
 import time
+from collections.abc import Collection
 
 from kafka import TopicPartition
 
-from livefit.parts import Key
+from livefit.parts import UNPLACED, Key
 from livefit_worker.kafka.cluster import EARLIEST, LATEST
 from livefit_worker.kafka.reader import Reader
 from livefit_worker.kafka.topics import input_partitions
@@ -67,6 +68,21 @@ class TaskManager:
         found = (f"{p}@{done.offset}" for p, done in sorted(self.progress.items()))
         log.info("reading partitions: %s", ", ".join(found) or "none")
         return self.remote.catch_up()
+
+    def may_span(self, unread: Collection[int]) -> bool:
+        """Whether a key may be on two partitions, as far as is known of those that have records."""
+        if self.count == 1 or self._context.definition.model.order_dependence:
+            return False
+        placements = {
+            p: done.placement for p, done in self.remote.progress.items() if p != UNPLACED
+        }
+        known = [set(rules) for rules in placements.values() if rules is not None]
+        is_unknown = any(placements[partition] is None for partition in unread)
+        return is_unknown or (bool(known) and not set.intersection(*known))
+
+    def hide(self, partitions: Collection[int]) -> None:
+        """Predict without these partitions, which are ahead in time."""
+        self.republish(self.engine.hide(set(partitions)))
 
     def republish(self, keys: list[Key]) -> None:
         self.publisher.mark(keys, (task.shards for task in self.tasks.values()))

@@ -186,6 +186,8 @@ class ResetSettings(PipelineSettings):
 
     key: str | None = None
     """forget only the model of this key, and keep the offsets"""
+    keep_offsets: bool = False
+    """forget the models, but not how far the topic has been read"""
     yes: bool = False
     """do not ask for confirmation"""
 

@@ -13,8 +13,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from livefit.results import STATUSES
-from livefit.step import UNLEARNT
+from livefit.results import STATUSES, UNLEARNT
 from livefit_worker.runtime.health import ALARMS, Health
 from livefit_worker.runtime.state import Progress
 
@@ -23,6 +22,7 @@ _COUNTERS = {
     "learnt": "Rows learnt",
     "rejects": "Records rejected",
     "tombstones": "Tombstones passed over",
+    "expired": "Idle models dropped",
 }
 _JOIN_FIGURES: dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str]] = {
     "matched": (CounterMetricFamily, "Late labels that found their rows"),
@@ -75,20 +75,29 @@ def _verdict(response: Response, is_well: bool, complaint: str) -> str:
 
 class _HealthCollector(Collector):
     def __init__(self, health: Health) -> None:
-        self._health = health
+        self._health, self._highest = health, dict[tuple[object, ...], int]()
+
+    def _rising(self, count: int, *series: object) -> int:
+        """A count falls when a jump in time is taken back, which would pass for a restart."""
+        count = self._highest[series] = max(count, self._highest.get(series, 0))
+        return count
 
     def collect(self) -> Iterator[Metric]:
         health = self._health
         for name, meaning in _COUNTERS.items():
             counter = CounterMetricFamily(f"livefit_{name}", meaning, labels=["partition"])
             for partition, progress in health.progress.items():
-                counter.add_metric([str(partition)], getattr(progress, name))
+                counter.add_metric(
+                    [str(partition)], self._rising(getattr(progress, name), name, partition)
+                )
             yield counter
         for name, label, meaning, counts in _BREAKDOWNS:
             counter = CounterMetricFamily(f"livefit_{name}", meaning, labels=["partition", label])
             for partition, progress in health.progress.items():
                 for kind, count in counts(progress).items():
-                    counter.add_metric([str(partition), kind], count)
+                    counter.add_metric(
+                        [str(partition), kind], self._rising(count, name, partition, kind)
+                    )
             yield counter
         joins = {
             partition: dict(p) | dict(p.labels)

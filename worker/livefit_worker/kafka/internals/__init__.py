@@ -12,6 +12,7 @@ from livefit_worker.kafka.internals.consuming import (
     join_group,
     must_rejoin,
     note_poll,
+    set_partition_fetch_bytes,
 )
 from livefit_worker.kafka.internals.producing import (
     Delivery,
@@ -40,4 +41,5 @@ __all__ = [
     "new_producer",
     "note_poll",
     "send_offsets",
+    "set_partition_fetch_bytes",
 ]

@@ -75,6 +75,10 @@ def must_rejoin(consumer: KafkaConsumer) -> bool:
     return bool(consumer._coordinator.need_rejoin())
 
 
+def set_partition_fetch_bytes(consumer: KafkaConsumer, size: int) -> None:
+    consumer._fetcher.config["max_partition_fetch_bytes"] = size
+
+
 def note_poll(consumer: KafkaConsumer) -> None:
     consumer._coordinator.poll_heartbeat()
 
