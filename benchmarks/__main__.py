@@ -6,7 +6,7 @@ import sys
 from benchmarks.harness import HEADER
 
 NAMES = "library", "options", "replay", "streaming", "latency", "inputs", "sweep"
-NAMES += "dashboard", "stages", "recovery", "scaling", "soak"
+NAMES += "dashboard", "stages", "recovery", "scaling", "event_time", "soak"
 
 print(HEADER)
 for name in sys.argv[1:] or NAMES:

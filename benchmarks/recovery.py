@@ -95,10 +95,10 @@ def run() -> None:
         topic = bed.fill(as_json(readings(100_000)))
         many = bed.fill(as_json(readings(2_000_000, keys=100_000)))
         for title, unit, figures in [
+            ("restoring 100,000 models", "s", restore_s(bed, many)),
             ("resuming after kill -9", "s", seconds_to_resume(bed, topic, "kill")),
             ("the same, with 100,000 keys", "s", seconds_to_resume(bed, many, "kill")),
             ("resuming after SIGTERM", "s", seconds_to_resume(bed, topic, "terminate")),
-            ("restoring 100,000 models", "s", restore_s(bed, many)),
             ("an idle worker", "% of a core", idle_percent(bed, topic)),
             ("a million waiting rows", "MB", waiting_mb(bed)),
         ]:

@@ -58,8 +58,6 @@ def trials(bed: Testbed) -> Iterator[tuple[str, Trial]]:
     ]:
         title = f"`{' '.join([terms.strip(), *flags]).strip()}`"
         yield title, partial(bed.worker, topic, count, formula + terms, "--key=@key", *flags)
-    unkeyed = ((None, text) for _, text in as_json(frame))
-    yield "keys that span partitions", trial(unkeyed, count)
     yield (
         "`--compare=river-sgd`",
         trial(as_json(frame[: count // 5]), count // 5, *PLAIN, "--compare=river-sgd"),
