@@ -9,7 +9,7 @@ import polars as pl
 from benchmarks.harness import LIVEFIT, Process, compare, readings
 from benchmarks.testbed import as_json, testbed
 
-RECORDS = 1_500_000
+RECORDS = 3_000_000
 FORMULA = "y ~ " + " + ".join(f"x{i}" for i in range(8))
 
 
@@ -30,7 +30,7 @@ def backlogs() -> None:
                     f"`{' '.join(flags)}` over {partitions} partitions; plain",
                     spanning,
                     plain,
-                    1,
+                    3,
                     False,
                 )
 
