@@ -36,7 +36,7 @@ def test_rows_a_second(monkeypatch):
 def test_a_multiple_of_event_time_past_a_wild_time_and_a_pause(monkeypatch):
     times = [0, 60, 120, 1e9, 180, 240, 300, 1e6, 1e6 + 60, 1e6 + 120]
     assert release_times(monkeypatch, times, "60x") == pytest.approx(
-        [0, 1, 2, 3, 3, 4, 5, 10, 11, 12], abs=0.11
+        [0, 0, 1, 2, 3, 3, 4, 5, 10, 11], abs=0.11
     )
 
 

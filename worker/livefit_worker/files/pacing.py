@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from livefit.eventtime import steady
 from livefit.jit import Floats
 from livefit_worker.columns.merge import Piece
 
@@ -20,13 +19,10 @@ def paced(
     if speed is None:
         yield from pieces
         return
-    start, due_s, latest = None, 0.0, np.nan
+    start, due_s, clock = None, 0.0, _EventClock()
     for piece in pieces:
         if speed.endswith("x"):
-            times = steady(np.append(latest, seconds(piece)))
-            steps = np.diff(np.where(np.isinf(times), np.nan, times))
-            waits = np.minimum(np.nan_to_num(steps) / float(speed[:-1]), MAX_PAUSE_S)
-            latest = times[-1]
+            waits = np.minimum(clock.steps(seconds(piece)) / float(speed[:-1]), MAX_PAUSE_S)
         else:
             waits = np.full(len(piece), 1 / float(speed))
         dues = due_s + waits.cumsum()
@@ -39,3 +35,16 @@ def paced(
             start = start or time.monotonic()  # after the first step, which loads the kernels
             if done < len(piece):
                 time.sleep(TICK_S)
+
+
+class _EventClock:
+    """It moves only as far as two rows in a row agree, so that one wild time does not run it on."""
+
+    def __init__(self) -> None:
+        self._last = self._now = -np.inf
+
+    def steps(self, seconds: Floats) -> Floats:
+        claims = np.append(self._last, np.nan_to_num(seconds, nan=-np.inf))
+        now = np.maximum.accumulate(np.append(self._now, np.minimum(claims[1:], claims[:-1])))
+        self._last, self._now = claims[-1], now[-1]
+        return np.where(np.isinf(now[:-1]), 0.0, now[1:] - np.nan_to_num(now[:-1], neginf=0))
