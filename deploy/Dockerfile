@@ -1,14 +1,14 @@
 # From the root of the checkout: docker build --file deploy/Dockerfile --tag livefit:0.1.0 .
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 COPY . /src
 RUN python -m venv /opt/livefit \
     && /opt/livefit/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[avro,xlsx]"
 
 # Kernels are compiled for a kind of processor, not for the one that builds the image.
-FROM python:3.11-slim AS for-amd64
+FROM python:3.14-slim AS for-amd64
 ENV NUMBA_CPU_NAME=x86-64-v3
 
-FROM python:3.11-slim AS for-arm64
+FROM python:3.14-slim AS for-arm64
 ENV NUMBA_CPU_NAME=generic
 
 FROM for-${TARGETARCH}

@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 
 FOLDER = platformdirs.user_cache_path("livefit") / "peers"
-PACKAGES = ["quixstreams==3.28.1", "vowpalwabbit==9.11.9", f"river=={metadata.version('river')}"]
+PACKAGES = ["quixstreams==3.28.2", "vowpalwabbit==9.11.9", f"river=={metadata.version('river')}"]
 
 
 @functools.cache
@@ -31,5 +31,7 @@ def kafka_streams() -> list:
     if not (build / "jars").exists():
         fetch = ["mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
         subprocess.run(fetch, cwd=build, check=True)
-    subprocess.run(["javac", "-cp", "jars/*", "Regress.java"], cwd=build, check=True)
+    subprocess.run(
+        ["javac", "--release", "25", "-cp", "jars/*", "Regress.java"], cwd=build, check=True
+    )
     return ["java", "-Xms1g", "-XX:+UseParallelGC", "-cp", f"{build}:{build}/jars/*", "Regress"]

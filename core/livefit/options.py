@@ -129,7 +129,7 @@ class Options(BaseModel):
                 field: (_bound(low, -math.inf), _bound(high, math.inf))
                 for field, (low, high) in ranges.items()
             }
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError("should be a range, such as temp=-40..60 or size=0..") from None
         if not all(low <= high for low, high in ranges.values()):
             raise ValueError("should give the lower end first")
@@ -231,7 +231,7 @@ class Options(BaseModel):
     def with_formula(self, formula: Formula) -> Self:
         return self.of(**self.model_dump(by_alias=True) | {"formula": str(formula)})
 
-    def differences(self, other: "Options", names: set[str]) -> str:
+    def differences(self, other: Options, names: set[str]) -> str:
         """How these options differ from the other's, such as "window '5', not None"."""
         ours, theirs = (options.model_dump(include=names) for options in (self, other))
         changed = (name for name in ours if ours[name] != theirs[name])

@@ -89,7 +89,7 @@ class Regression:
         self._start(old.options.model_copy(update={"formula": str(replace(formula, parts=terms))}))
         self._engine.store.adopt(self._engine.design.layout, old.store)
 
-    def __add__(self, other: "Regression") -> Self:
+    def __add__(self, other: Regression) -> Self:
         """The model of both models' rows."""
         options = self._engine.options
         if differences := options.differences(

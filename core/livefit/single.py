@@ -54,7 +54,7 @@ class SingleRows:
         try:
             cells = self._all(row) if learn else self._features(row) + self._no_target
             self._pack(self._memory, 0, *cells)
-        except (KeyError, struct.error):
+        except KeyError, struct.error:
             return False
         if self._arrays is not self._store.arrays:
             self._bind()

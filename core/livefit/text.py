@@ -17,7 +17,8 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     rows = [[printable(cell) for cell in row] for row in rows]
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
-        "  ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows
+        "  ".join([label.ljust(first), *map(str.rjust, cells, others, strict=True)])
+        for label, *cells in rows
     )
 
 

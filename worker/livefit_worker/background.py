@@ -3,10 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import ParamSpec, TypeVar
-
-Arguments = ParamSpec("Arguments")
-Item = TypeVar("Item")
 
 MAX_QUEUED_TASKS = 16
 
@@ -19,7 +15,7 @@ class Background:
         self._queued: deque[Future[None]] = deque()
         self._last: Future[None] | None = None
 
-    def start(
+    def start[**Arguments](
         self, task: Callable[Arguments, object], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[None]:
         def run(previous: Future[None] | None) -> None:
@@ -42,7 +38,7 @@ class Background:
         self._thread.shutdown(cancel_futures=not finish)
 
 
-def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+def read_ahead[Item](items: Iterator[Item]) -> Generator[Item]:
     """While one item is in use, a second thread makes the next. None is not an item."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)

@@ -63,7 +63,7 @@ class Layout:
     def level_count(self, category: Category) -> int:
         return len(self._levels_of[category])
 
-    def positions_in(self, wider: "Layout") -> Ints:
+    def positions_in(self, wider: Layout) -> Ints:
         """Where each of these columns stands in a layout with more levels."""
         positions = {
             (term, *chosen.values()): i for i, (term, chosen) in enumerate(wider.columns, 1)

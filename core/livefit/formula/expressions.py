@@ -49,7 +49,7 @@ class Operation:
     """An operator of PRECEDENCE, one of MATH_FUNCTIONS, or `I`."""
 
     name: str
-    operands: tuple["Expression", ...]
+    operands: tuple[Expression, ...]
 
 
 Input = Field | TimePart | Lag | Category

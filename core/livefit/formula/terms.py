@@ -43,7 +43,7 @@ class Term:
     def __str__(self) -> str:
         return ":".join(spell(factor, quoted=True) for factor in self.factors)
 
-    def __mul__(self, other: "Term") -> "Term":
+    def __mul__(self, other: Term) -> Term:
         return Term(tuple(dict.fromkeys(self.factors + other.factors)))
 
     def __eq__(self, other: object) -> bool:

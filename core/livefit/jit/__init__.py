@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -13,8 +13,6 @@ from livefit.jit.cache import keep_on_disk
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
-Array = TypeVar("Array", bound=np.ndarray)
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 unsigned = cast(Callable[[int], int], np.uint64)
 """Marks an index as not negative, which spares a hot loop the test for counting from the end."""
@@ -25,7 +23,7 @@ def capacity(length: int, most: float = math.inf) -> int:
     return max(length, int(most)) if 2 * length > most else length
 
 
-def grown(array: Array, length: int, most: float = math.inf) -> Array:
+def grown[Array: np.ndarray](array: Array, length: int, most: float = math.inf) -> Array:
     """The array, or a copy with at least `length` rows, of which the new are zero."""
     if length <= len(array):
         return array
@@ -36,27 +34,29 @@ def grown(array: Array, length: int, most: float = math.inf) -> Array:
     return cast(Array, larger)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first call and cache on disk. A kernel releases the GIL and checks no bounds."""
     return _compile(function, _nrt=True)
 
 
-def lean_kernel(function: Function) -> Function:
+def lean_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that allocates nothing, and so counts no references to the arrays it slices."""
     return _compile(function, _nrt=False)
 
 
-def brief_kernel(function: Function) -> Function:
+def brief_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A lean kernel that keeps the GIL, so that no other thread can free what it is using."""
     return _compile(function, _nrt=False, nogil=False)
 
 
-def inner_kernel(function: Function) -> Function:
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A lean kernel that only others call, and that becomes part of them."""
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
-def _compile(function: Function, nogil: bool = True, **options: Any) -> Function:
+def _compile[Function: Callable[..., Any]](
+    function: Function, nogil: bool = True, **options: Any
+) -> Function:
     # Never `fastmath`: it reorders sums, which undoes double-double arithmetic.
     compiled = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
     if not options.get("forceinline"):

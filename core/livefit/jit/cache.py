@@ -27,7 +27,7 @@ class _Locator(caching.UserProvidedCacheLocator):
         self._lineno, self._cache_path = 0, _folder(function.__module__.partition(".")[0])
 
     @classmethod
-    def from_function(cls, py_func: Any, py_file: str) -> "_Locator":
+    def from_function(cls, py_func: Any, py_file: str) -> _Locator:
         return cls(py_func)
 
     def get_source_stamp(self) -> None:

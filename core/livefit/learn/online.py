@@ -61,7 +61,7 @@ class ShardModel:
             prediction = math.nan if self.has_failed else self.model.predict(x)
             if math.isfinite(prediction) and weight:
                 self.model.learn(x, y, weight)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             prediction = math.nan
         self.has_failed |= bool(weight) and not math.isfinite(prediction)
         return prediction if math.isfinite(prediction) else math.nan

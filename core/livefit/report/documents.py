@@ -107,7 +107,7 @@ class Fit(BaseModel):
         return {term.name: term.estimate for term in self.terms}
 
     @property
-    def learners(self) -> dict[str, "Fit | Compared"]:
+    def learners(self) -> dict[str, Fit | Compared]:
         """By name, this one first."""
         return {self.learner: self} | {other.learner: other for other in self.compared}
 

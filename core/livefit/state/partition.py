@@ -110,7 +110,7 @@ class Partition:
             loaded = list(codec.decode(store, parts, self.number))
         except LivefitError:
             raise
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except AttributeError, LookupError, TypeError, ValueError:
             raise DamagedError(f"the saved data is not a model of {design.formula}") from None
         for slots, since, held in loaded:
             self._mark_stored(slots)

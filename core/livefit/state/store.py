@@ -213,7 +213,7 @@ class Store:
         self._link(list(own.values()))
         self.listener.relink(self.shared(self.slots_in(partition)))
 
-    def adopt(self, layout: Layout, source: "Store | None" = None) -> None:
+    def adopt(self, layout: Layout, source: Store | None = None) -> None:
         """Move all shards, or those of the `source`, to a layout with more columns."""
         if layout is self.layout and not source:
             return
@@ -283,7 +283,8 @@ class Store:
     def _link(self, slots: list[int]) -> None:
         """Put shards of distinct keys into their models' rings."""
         metadata, keys = self.arrays.metadata, map(self.keys.__getitem__, slots)
-        leaders = np.fromiter(map(self.leaders.setdefault, keys, slots), np.int64, len(slots))
+        firsts = map(self.leaders.setdefault, keys, slots, strict=True)
+        leaders = np.fromiter(firsts, np.int64, len(slots))
         added = np.array(slots, np.int64)
         metadata["leader"][added], metadata["next"][added] = leaders, metadata["next"][leaders]
         metadata["next"][leaders] = added

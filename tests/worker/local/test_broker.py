@@ -52,7 +52,7 @@ def test_a_port_that_is_taken(java):
 
 def test_without_java(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(LivefitError, match=r"needs Java 17 or later.*apt install"):
+    with pytest.raises(LivefitError, match=r"needs Java 25 or later.*apt install"):
         jars.java_command()
 
 

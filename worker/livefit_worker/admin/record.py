@@ -1,5 +1,6 @@
 """Reading a range of a topic into a recording."""
 
+import itertools
 import logging
 import sys
 import threading
@@ -47,7 +48,7 @@ def record(cluster: Cluster, settings: RecordSettings, stop: threading.Event) ->
                 _look_over(records, registry)
             times = np.concatenate([steady(records.timestamps / 1) for records in found.values()])
             order = np.argsort(times, kind="stable")[: (settings.count or sys.maxsize) - count]
-            write(pyarrow.concat_tables(map(as_table, found, found.values())).take(order))
+            write(pyarrow.concat_tables(itertools.starmap(as_table, found.items())).take(order))
             if (count := count + len(order)) == settings.count:
                 break
     return count

@@ -11,7 +11,7 @@ import polars as pl
 
 from livefit.design.values import Rejects
 from livefit.jit import Ints
-from livefit_worker.columns.merge import Piece
+from livefit_worker.columns.merge import Table
 from livefit_worker.columns.records import taken
 
 Origins = dict[str, Ints]
@@ -31,7 +31,7 @@ class Batch:
     from_debezium: bool = False  # whether the records are its events, without their schema
 
     @staticmethod
-    def joined(batches: list["Batch"]) -> "Batch":
+    def joined(batches: list[Batch]) -> Batch:
         if len(batches) == 1:
             return batches[0]
         firsts = [0, *itertools.accumulate(map(len, batches))]
@@ -58,7 +58,7 @@ class Batch:
     def __len__(self) -> int:
         return self.count
 
-    def take(self, indexes: Ints) -> "Batch":
+    def take(self, indexes: Ints) -> Batch:
         return Batch(
             len(indexes),
             {field: column[indexes] for field, column in self.columns.items()},
@@ -69,13 +69,13 @@ class Batch:
             self.from_debezium,
         )
 
-    def split(self, count: int) -> tuple["Batch", "Batch | None"]:
+    def split(self, count: int) -> tuple[Batch, Batch | None]:
         """The first so many, and any others."""
         if count >= self.count:
             return self, None
         return self._between(0, count), self._between(count, self.count)
 
-    def _between(self, start: int, end: int) -> "Batch":
+    def _between(self, start: int, end: int) -> Batch:
         """As `take`, without a copy."""
         original, message_key = self.original, self.message_key
         return Batch(
@@ -92,7 +92,7 @@ class Batch:
         return {name: int(column[index]) for name, column in (self.origins or {}).items()}
 
 
-def first_pieces(pieces: Iterator[Piece], count: int) -> list[Piece]:
+def first_pieces[Piece: Table](pieces: Iterator[Piece], count: int) -> list[Piece]:
     """Take pieces until there are at least this many rows, or no more."""
     first: list[Piece] = []
     while sum(map(len, first)) < count and (piece := next(pieces, None)) is not None:

@@ -4,7 +4,7 @@ import math
 import sys
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterator
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -26,12 +26,7 @@ class Table(Run, Protocol):
     def take(self, indexes: Ints) -> Self: ...
 
 
-Stream = TypeVar("Stream", bound=Hashable)
-Piece = TypeVar("Piece", bound=Table)
-AnyRun = TypeVar("AnyRun", bound=Run)
-
-
-class _Queue(Generic[AnyRun]):
+class _Queue[AnyRun: Run]:
     """One stream's pieces, with their times as given and as made steady."""
 
     def __init__(self) -> None:
@@ -47,7 +42,7 @@ class _Queue(Generic[AnyRun]):
             count, most_pieces = count - len(piece), most_pieces - 1
 
 
-class Merge(Generic[Stream, AnyRun]):
+class Merge[Stream: Hashable, AnyRun: Run]:
     """Holds pieces of several streams until they can be given out in order of time."""
 
     def __init__(self) -> None:

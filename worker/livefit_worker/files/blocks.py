@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from livefit.errors import LivefitError
 
@@ -11,10 +10,8 @@ FIRST_BLOCK_BYTES = 8 << 10
 """Blocks start small, since a column is slow to read until it has shown its decimal mark."""
 MAX_ROW_BYTES = 16 << 20
 
-Rows = TypeVar("Rows")
 
-
-def blocks(
+def blocks[Rows](
     stream: io.BufferedReader, split: Callable[[bytes], tuple[Rows, bytes]], start: bytes = b""
 ) -> Iterator[Rows]:
     """`split` returns the whole rows in some bytes, and the bytes left over."""

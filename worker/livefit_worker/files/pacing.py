@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from livefit.jit import Floats
-from livefit_worker.columns.merge import Piece
+from livefit_worker.columns.merge import Table
 
 TICK_S = 0.1
 MAX_PAUSE_S = 5.0
 """A longer pause in the data is cut to this."""
 
 
-def paced(
+def paced[Piece: Table](
     pieces: Iterable[Piece], speed: str | None, seconds: Callable[[Piece], Floats]
 ) -> Iterator[Piece]:
     if speed is None:

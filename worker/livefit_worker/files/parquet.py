@@ -86,7 +86,7 @@ def _series(name: str, column: pyarrow.Array | pyarrow.ChunkedArray) -> pl.Serie
         return local.dt.to_string(f"%FT%T%.f{zone[0]}")
     try:
         return pl.Series(column)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError, ValueError):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError, ValueError:
         raise LivefitError(f"the column {name!r} has a type that cannot be read: {kind}") from None
 
 

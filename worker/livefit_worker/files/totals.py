@@ -67,7 +67,7 @@ class Totals:
             self._previous = batch.original(len(batch) - 1)
             yield batch
 
-    def _mark(self, batch: Batch, sums: "_RunningSums", upwards: bool = False) -> None:
+    def _mark(self, batch: Batch, sums: _RunningSums, upwards: bool = False) -> None:
         columns = [_floats(batch.columns[name]) for name in self._numbers]
         said = np.flatnonzero(batch.columns[SAYS_TOTAL]).tolist()
         start, end = 0, len(batch)  # the rows that are still to be added

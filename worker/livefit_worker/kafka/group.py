@@ -28,7 +28,7 @@ class Assignment(NamedTuple):
     generation: Any
     """The group's metadata as of the assignment. The broker refuses commits once it is stale."""
 
-    def follows(self, earlier: "Assignment") -> bool:
+    def follows(self, earlier: Assignment) -> bool:
         """If so, nobody else can have had a partition that is in both."""
         now, then = self.generation, earlier.generation
         return bool((now.member_id, now.generation_id) == (then.member_id, then.generation_id + 1))

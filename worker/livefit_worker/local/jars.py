@@ -15,7 +15,7 @@ from livefit.errors import LivefitError
 
 log = logging.getLogger(__name__)
 
-MIN_JAVA_VERSION = 17
+MIN_JAVA_VERSION = 25
 _POM = Path(__file__).with_name("pom.xml")
 
 
@@ -34,7 +34,8 @@ def java_command() -> list[str]:
     about = java and subprocess.run([java, "-version"], capture_output=True, text=True).stderr
     version = re.search(r'version "(\d+)', about or "")
     if not java or not version or int(version[1]) < MIN_JAVA_VERSION:
-        raise MissingToolError(f"Java {MIN_JAVA_VERSION} or later", "default-jre", "openjdk")
+        needed = f"Java {MIN_JAVA_VERSION} or later"
+        raise MissingToolError(needed, f"openjdk-{MIN_JAVA_VERSION}-jre-headless", "openjdk")
     return [java, "-cp", str(_jars() / "*")]
 
 

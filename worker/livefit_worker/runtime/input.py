@@ -41,7 +41,7 @@ class Decoded:
         """Indexes into the kept records of all topics, end to end, by their timestamps."""
         return interleaved(*(sent_times(r.timestamps) if r else np.zeros(0) for r in self.kept))
 
-    def split(self, count: int) -> tuple["Decoded", "Decoded | None"]:
+    def split(self, count: int) -> tuple[Decoded, Decoded | None]:
         """The first so many in that order, and any others."""
         if count >= len(self):
             return self, None

@@ -60,8 +60,8 @@ class Definition(BaseModel):
 
 
 def positions(
-    topics: list[str], progress: Mapping[int, "Progress"]
-) -> dict[TopicPartition, "Position"]:
+    topics: list[str], progress: Mapping[int, Progress]
+) -> dict[TopicPartition, Position]:
     return {
         TopicPartition(topic, partition): position
         for partition, done in progress.items()

@@ -129,7 +129,7 @@ class Task:
             return None
         units = dict(pipeline.engine.time_units.settled)
         if progress.labels:
-            rows, labels = map(_timed, decoded.batches, decoded.kept)
+            rows, labels = map(_timed, decoded.batches, decoded.kept, strict=True)
             reading = pipeline.read_joined(rows, labels, self.partition)
         else:
             assert decoded.batches[0]

@@ -70,7 +70,7 @@ class AvroDeserializer(Deserializer):
             holder: Any = fastavro.schemaless_reader(
                 stream, self._schema, None, handle_unicode_errors="surrogateescape"
             )
-        except (ArithmeticError, EOFError, LookupError, MemoryError, ValueError):
+        except ArithmeticError, EOFError, LookupError, MemoryError, ValueError:
             raise LivefitError("not valid Avro for its schema") from None
         if whole and stream.tell() < len(body):
             raise LivefitError("not valid Avro for its schema")

@@ -62,7 +62,7 @@ def _mongo_document(text: str) -> dict[str, Any]:
     """MongoDB's connector sends the row as a string of that database's extended JSON."""
     try:
         return {name: _from_bson(value) for name, value in parse_value(text).items()}
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         raise LivefitError("the event's `after` is text, but not a JSON object") from None
 
 

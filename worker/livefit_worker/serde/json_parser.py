@@ -55,7 +55,7 @@ def fields_of(message: bytes) -> dict[str, Any]:
     """Those of a JSON object, for a look at them. Anything else has none."""
     try:
         return flattened(parse_object(message, message))
-    except (LivefitError, RecursionError):
+    except LivefitError, RecursionError:
         return {}
 
 

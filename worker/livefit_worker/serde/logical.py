@@ -73,7 +73,7 @@ class Logical:
             if isinstance(self.value, Numeral | int) and self.name not in _DECIMALS:
                 return self._time(is_time)
             return self._decimal()
-        except (ArithmeticError, LookupError, TypeError, ValueError):
+        except ArithmeticError, LookupError, TypeError, ValueError:
             raise LivefitError(f"{field} is not a valid {self.name.rpartition('.')[2]}") from None
 
     def _decimal(self) -> Any:
@@ -124,7 +124,7 @@ def logical_types(schema: Any) -> LogicalTypes:
         return {
             re.sub(r"^(\.after|\.before)?\.", "", path): kind for path, kind in _walk(schema, "")
         }
-    except (AttributeError, TypeError):
+    except AttributeError, TypeError:
         raise LivefitError("the Kafka Connect schema is malformed") from None
 
 

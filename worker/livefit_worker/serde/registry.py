@@ -86,6 +86,6 @@ class Registry:
             problem = f"status {error.code}"
         except (OSError, http.client.HTTPException) as error:
             problem = str(getattr(error, "reason", error))
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             problem = "its answer is not a schema"
         raise RegistryDownError(f"the schema registry at {self.url} is not answering ({problem})")

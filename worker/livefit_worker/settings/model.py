@@ -49,7 +49,7 @@ class ModelSettings(Settings, Options):
     def reserved_fields(self) -> list[str | None]:
         return [*super().reserved_fields, *self.name_fields]
 
-    def model_only(self, on_kafka: bool = False) -> "ModelSettings":
+    def model_only(self, on_kafka: bool = False) -> ModelSettings:
         given = self.model_dump(include=set(ModelSettings.model_fields))
         if on_kafka and self.needs_time and not self.time:
             given["time"] = MESSAGE_TIME

@@ -31,7 +31,7 @@ class _WholeFetch:
         partition: TopicPartition,
         records: Any,
         aborted_transactions: list[Any] | None,
-        on_drain: Callable[["_WholeFetch"], None],
+        on_drain: Callable[[_WholeFetch], None],
         **unused: Any,
     ) -> None:
         self.topic_partition, self.next_fetch_offset = partition, fetch_offset
