@@ -26,7 +26,7 @@ from livefit.learn.clock import PUNCTUAL_S
 from livefit.learn.exact import ExactLearner
 from livefit.learn.learner import AddedLearner, Learner
 from livefit.options import EXACT, LEARNERS, Options
-from livefit.parts import UNPLACED, Key
+from livefit.parts import STAND_IN, UNPLACED, Key
 from livefit.report import comparison, inference
 from livefit.report.documents import Fit, Scores
 from livefit.report.notes import notes
@@ -83,6 +83,11 @@ class Engine:
         """How much of their bound the models take."""
         return self.store.bytes_used / self.store.max_bytes
 
+    @property
+    def shards_per_model(self) -> float:
+        shards = sum(len(slots) for number, slots in self.store.slots.items() if number != STAND_IN)
+        return shards / max(len(self), 1)
+
     def partition(self, number: int) -> Partition:
         if number not in self._partitions:
             self._partitions[number] = Partition(self.store, self.design, number)
@@ -120,8 +125,7 @@ class Engine:
         is_atomic: bool = False,
     ) -> Step:
         """Read one batch and drive it."""
-        part = self.read(columns, count, dict(rejects or {}), keys, learn, is_atomic)
-        part.partition = partition
+        part = self.read(columns, count, dict(rejects or {}), keys, partition, learn, is_atomic)
         return self.drive([part], learn, is_atomic)[0]
 
     def read(
@@ -130,12 +134,13 @@ class Engine:
         count: int,
         rejects: Rejects,
         keys: pl.Series | None,
+        partition: int,
         learn: bool = True,
         is_atomic: bool = False,
     ) -> Part:
         values, texts = self.design.inputs.read(columns, count, rejects, learn)
         lacking = {} if is_atomic else self.design.inputs.lacking(values, rejects)
-        return Part(values, texts, keys, rejects, lacking)
+        return Part(values, texts, keys, rejects, lacking, partition=partition)
 
     def new_join(self, wait_s: float, max_pending: int) -> Join:
         return Join(self.design, len(self.new_results(0)), wait_s, max_pending)
@@ -149,10 +154,8 @@ class Engine:
         """
         inputs, rejects = self.design.inputs, features.rejects
         values, texts = inputs.read(features.columns, len(keys), rejects, awaits_label=True)
-        sound, lacking = (
-            np.delete(np.arange(len(keys)), list(rejects)),
-            inputs.lacking(values, rejects),
-        )
+        sound = np.delete(np.arange(len(keys)), list(rejects))
+        lacking = inputs.lacking(values, rejects)
         fixed, refused = values.take(sound, axis=1), Rejects()
         if len(self._lags):
             slots, refused = self._router.slots(fixed, keys[sound], partition)
@@ -161,7 +164,7 @@ class Engine:
         refused = self._expand(fixed, texts, refused, learn=True, awaits_label=True)[1]
         rejects |= {int(sound[row]): reason for row, reason in refused.items()}
         part, finish = join.begin(features, values, texts, keys, labels)
-        part.lacking = lacking
+        part.lacking, part.partition = lacking, partition
         return part, finish
 
     def drive(self, parts: list[Part], learn: bool = True, is_atomic: bool = False) -> list[Step]:
@@ -175,10 +178,11 @@ class Engine:
         layout, unplaced, is_repeatable, expired = store.layout, len(store.slots[UNPLACED]), True, 0
         for start, end in itertools.pairwise(self._cuts(merged, ticks, is_atomic)):
             # 1. Find each row's shard.
-            spans, indexes = list(merged.spans(start, end)), merged.order[start:end]
             if ticks is not None:
-                expired += sum(self._expire(parts[n], ticks[a], skews[a]) for n, a, _ in spans)
-            slots, refused = self._route(merged, spans, start, end, ticks, learn)
+                for number, first, _ in merged.stretches(start, end):
+                    expired += self._expire(parts[number], ticks[first], skews[first])
+            indexes = merged.order[start:end]
+            slots, refused = self._route(merged, start, end, ticks, learn)
             # 2. Expand the values to the columns of the design matrix.
             chosen = slice(start, end) if len(parts) == 1 else indexes
             chunk = np.ascontiguousarray(merged.values[:, chosen])
@@ -268,7 +272,7 @@ class Engine:
         return ranking(self.store, search, limit)
 
     def take_unpublished(self, most: int) -> list[Key]:
-        """The keys of shards that have changed since they were last taken, each in its turn."""
+        """The keys of models that have changed since they were last taken, each in its turn."""
         return self.store.take_unpublished(most)
 
     def _ticks(self, merged: Merged, learn: bool) -> Floats | None:
@@ -279,7 +283,7 @@ class Engine:
         partitions = np.repeat([part.partition for part in merged.parts], np.diff(merged.starts))
         for number in {part.partition for part in merged.parts}:
             its = partitions == number
-            ticks[its] = self.partition(number).watermark.advance(claims[its], slack=1)
+            ticks[its] = self.partition(number).watermark.advance(claims[its], slack=1.0)
         return ticks
 
     def _skews(self, merged: Merged) -> Floats:
@@ -302,26 +306,16 @@ class Engine:
         return expiry.advance(self.store, shards, tick, others, abs(skew) <= PUNCTUAL_S)
 
     def _route(
-        self,
-        merged: Merged,
-        spans: list[tuple[int, int, int]],
-        start: int,
-        end: int,
-        ticks: Floats | None,
-        learn: bool,
+        self, merged: Merged, start: int, end: int, ticks: Floats | None, learn: bool
     ) -> tuple[Ints, Rejects]:
         """The slots of a chunk's rows, and the rows that get none."""
         slots, refused = np.empty(end - start, np.int64), Rejects()
-        for number, a, b in spans:
+        for number, a, b in merged.stretches(start, end):
             keys, places = merged.keys[number], merged.places[a:b] - start
             keys = None if keys is None else keys.slice(a - merged.starts[number], b - a)
-            partition, tick = (
-                merged.parts[number].partition,
-                math.nan if ticks is None else ticks[a],
-            )
-            slots[places], own = self._router.slots(
-                merged.values[:, a:b], keys, partition, tick, learn
-            )
+            values, partition = merged.values[:, a:b], merged.parts[number].partition
+            tick = math.nan if ticks is None else ticks[a]
+            slots[places], own = self._router.slots(values, keys, partition, tick, learn)
             refused |= {int(places[row]): reason for row, reason in own.items()}
         return slots, refused
 

@@ -20,7 +20,8 @@ def _step(memory: Bytes, kind: Any, learn: bool) -> bool:
     steps, stack, values, z, rejects, arrays, rules, work, slots, results = unpack(memory, kind)
     if program.evaluate(steps, stack, values, z, rejects):
         return False
-    if not loop.predict_learn(arrays, rules, work, slots, z, learn, results, 0, False):
+    start, is_short = len(z) - 1, not len(z)  # as literals, they would compile the loop again
+    if not loop.predict_learn(arrays, rules, work, slots, z, learn, results, start, is_short):
         return False
     if learn:
         scoring.score(arrays.statistics, slots, z, results, results)

@@ -111,7 +111,7 @@ class Merged:
         pairs = zip(columns, self.sound, strict=True)
         return [np.full(len(sound), np.nan) if c is None else c[sound] for c, sound in pairs]
 
-    def spans(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+    def stretches(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
         """For a stretch of the order: each part's number, and its first and end in `values`."""
         for number, (first, last) in enumerate(itertools.pairwise(self.starts)):
             a, b = self.places[first:last].searchsorted((start, end)).tolist()

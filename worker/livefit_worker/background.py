@@ -10,8 +10,8 @@ MAX_QUEUED_TASKS = 16
 class Background:
     """Runs tasks in order on a second thread. No task starts after one that failed."""
 
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1)
+    def __init__(self, most_queued: int = MAX_QUEUED_TASKS) -> None:
+        self._thread, self._most_queued = ThreadPoolExecutor(1), most_queued
         self._queued: deque[Future[None]] = deque()
         self._last: Future[None] | None = None
 
@@ -23,7 +23,7 @@ class Background:
                 previous.result()
             task(*args, **kwargs)
 
-        self.wait(leave=MAX_QUEUED_TASKS - 1)
+        self.wait(leave=self._most_queued - 1)
         self._last = self._thread.submit(run, self._last)
         self._queued.append(self._last)
         return self._last

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -146,10 +146,8 @@ class Pipeline:
         for outcome, indexes in zip(outcomes, groups.values(), strict=True):
             whole.accepted = np.append(whole.accepted, indexes[outcome.accepted])
             whole.rejects |= {int(indexes[index]): why for index, why in outcome.rejects.items()}
-            whole.learnt, whole.expired = (
-                whole.learnt + outcome.learnt,
-                whole.expired + outcome.expired,
-            )
+            whole.learnt += outcome.learnt
+            whole.expired += outcome.expired
             whole.unlearnt.update(outcome.unlearnt)
             for name, mask in outcome.lacking.items():
                 whole.lacking.setdefault(name, np.zeros(len(rows), bool))[indexes] = mask
@@ -162,8 +160,7 @@ class Pipeline:
         self.engine.time_units.from_debezium = rows.from_debezium
         names = self._names(rows, rejects, [self._model.key])
         keys = None if self._model.key is None else names[0]
-        part = self.engine.read(rows.columns, rows.count, rejects, keys)
-        part.partition = partition
+        part = self.engine.read(rows.columns, rows.count, rejects, keys, partition)
         if self._model.needs_time and MESSAGE_TIME in rows.columns:
             part.sent = sent_times(np.asarray(rows.columns[MESSAGE_TIME]).view(np.int64))
         return Reading(part, lambda step: self._outcome(step, Settled([]), rows, names))
@@ -177,13 +174,13 @@ class Pipeline:
         names = self._names(rows, rejects, self._model.name_fields)
         sides = self._arrivals(rows, rejects), names[0], self._arrivals(late, label_rejects)
         part, finish = self.engine.read_joined(self.join(partition), *sides, partition)
-        part.partition = partition
         return Reading(part, lambda step: self._outcome(*finish(step), rows, names))
 
-    def run(self, readings: list[Reading]) -> list[Outcome]:
-        """Predict and learn them together, by their parts' times."""
-        steps = self.engine.drive([reading.part for reading in readings]) if readings else []
-        return [reading.finish(step) for reading, step in zip(readings, steps, strict=True)]
+    def run(self, readings: list[Reading], unpublished: Iterable[Part] = ()) -> list[Outcome]:
+        """Predict and learn them together by their times, with any that need no outcome."""
+        parts = [*(reading.part for reading in readings), *unpublished]
+        steps = self.engine.drive(parts) if parts else []
+        return [reading.finish(step) for reading, step in zip(readings, steps, strict=False)]
 
     def _arrivals(self, batch: Batch, rejects: Rejects) -> Arrivals:
         if id_ := self._model.id:

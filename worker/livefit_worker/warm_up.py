@@ -35,6 +35,10 @@ def through_a_record_batch() -> None:
     steady(np.array([1.0, 0.0]))
 
 
+def through_single_rows() -> None:
+    Regression("y ~ x").learn_one(ROWS.row(0, named=True))
+
+
 def through_a_full_window() -> None:
     model = Regression("y ~ x", time="x", time_unit="s", window="1d", max_memory="4MB")
     for start in range(0, 40_000, 5_000):
@@ -55,6 +59,7 @@ def through_files(folder: Path) -> None:
 
 if __name__ == "__main__":
     through_a_record_batch()
+    through_single_rows()
     through_a_full_window()
     with tempfile.TemporaryDirectory() as scratch:
         through_files(Path(scratch))

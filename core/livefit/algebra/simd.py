@@ -81,10 +81,8 @@ def _negate(typing: Any, a: Any) -> Any:
 def _prefetch(typing: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, target: Any, offset: Any) -> Any:
         data = context.make_array(array)(context, builder, target).data
-        address, number = (
-            builder.gep(builder.bitcast(data, cgutils.voidptr_t), [offset]),
-            ir.IntType(32),
-        )
+        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [offset])
+        number = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, number(1), number(3), number(1)])  # to write, soon, data

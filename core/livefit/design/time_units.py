@@ -143,7 +143,9 @@ def in_seconds(counts: Floats, unit: str) -> Floats:
 
 def _years(years: np.ndarray) -> Floats:
     whole = (np.nan_to_num(years).astype(int) - 1970).astype("M8[Y]")
-    start, end = (year.astype("M8[s]").astype(float) for year in (whole, whole + 1))
+    start, end = (
+        year.astype("M8[s]").astype(float) for year in (whole, whole + np.timedelta64(1, "Y"))
+    )
     return np.asarray(start + years % 1 * (end - start))
 
 

@@ -61,10 +61,8 @@ def sum_up(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace) -> Non
     arrays.windows[rings.indexes(meta, start, start + count)] = summed[:count]
     # The last pane is likely to get more rows, so the next sum starts with it.
     stats["end"], clock["summed_end"] = start + count, start + last
-    clock["since_row"], meta["changed_from"] = (
-        min(clock["since_row"], start),
-        min(meta["changed_from"], start - 1),
-    )
+    clock["since_row"] = min(clock["since_row"], start)
+    meta["changed_from"] = min(meta["changed_from"], start - 1)
 
 
 @lean_kernel

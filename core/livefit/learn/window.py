@@ -80,10 +80,8 @@ def discard(arrays: ShardArrays, rules: Rules, slot: int) -> None:
 
 @inner_kernel
 def enqueue(arrays: ShardArrays, rules: Rules, slot: int, number: int) -> None:
-    meta, place = (
-        arrays.metadata[slot],
-        _place(rules, arrays.windows[index_of(arrays.metadata[slot], number)]),
-    )
+    meta = arrays.metadata[slot]
+    place = _place(rules, arrays.windows[index_of(meta, number)])
     heap, at = arrays.queues[meta.start :], meta.queued
     meta.queued += 1
     while at and heap[(at - 1) >> 1, 0] > place:

@@ -9,7 +9,7 @@ from livefit.design.matrix import Design
 from livefit.envelope import DamagedError
 from livefit.errors import LivefitError
 from livefit.eventtime import Watermark
-from livefit.jit import Ints
+from livefit.jit import Floats, Ints
 from livefit.parts import HEAD, Changes, Key, Parts
 from livefit.state import codec
 from livefit.state.store import Store
@@ -23,7 +23,7 @@ class Partition:
         self.watermark = Watermark()
         """It counts the ticks by which idle keys expire."""
         self._removals: Changes = {}
-        self.rows_held = 0
+        self._rows_held = 0
         """Rows that an earlier format had held back, and that were learnt as it was loaded."""
 
     @property
@@ -38,6 +38,17 @@ class Partition:
     def rows_learnt(self) -> int:
         learnt = self._store.arrays.statistics["own"]["learnt"]
         return int(learnt[self._store.slots_in(self.number)].sum())
+
+    def effective_rows(self) -> Floats:
+        """For each shard, how many rows of equal weight its whole model is worth."""
+        arrays = self._store.arrays
+        leaders = arrays.metadata["leader"][self._store.slots_in(self.number)]
+        whole = arrays.statistics["whole"][leaders]
+        return np.asarray(whole["mass"] ** 2 / np.where(whole["mass2"] > 0, whole["mass2"], np.inf))
+
+    def has_learnt(self, rows: int) -> bool:
+        """Whether the shards agree with a count that was stored beside them."""
+        return 0 <= self.rows_learnt() - rows <= self._rows_held
 
     def unstored_keys(self) -> list[Key]:
         store, slots = self._store, self._store.slots_in(self.number)
@@ -123,7 +134,7 @@ class Partition:
             if (is_held := (holding[slots] > 0) & (held[:, *rows.WEIGHT] > 0)).any():
                 holding[slots[is_held]], held[:, *rows.SKEW] = 0, np.nan
                 store.listener.learn(held[is_held], slots[is_held])
-                self.rows_held += int(is_held.sum())
+                self._rows_held += int(is_held.sum())
 
     def _mark_stored(self, slots: Ints) -> None:
         metadata, statistics = self._store.arrays.metadata, self._store.arrays.statistics

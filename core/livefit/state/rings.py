@@ -41,11 +41,8 @@ def free_from(metadata: np.ndarray, slot: int) -> int:
 @lean_kernel
 def grow(arrays: ShardArrays, slot: int, size: int) -> bool:
     """False when the pool has no room for a ring of this size."""
-    meta, stats, start = (
-        arrays.metadata[slot],
-        arrays.statistics[slot],
-        free_from(arrays.metadata, slot),
-    )
+    meta, stats = arrays.metadata[slot], arrays.statistics[slot]
+    start = free_from(arrays.metadata, slot)
     if start + size > len(arrays.windows):
         return False
     if start != meta.start:

@@ -139,21 +139,21 @@ class Store:
 
     def hide(self, partitions: set[int]) -> Ints:
         """Leave just these partitions out of the models that span. Returns those that changed."""
-        metadata, changed = self.arrays.metadata, list(self.hidden ^ partitions)
-        slots, self.hidden = (
-            np.flatnonzero(np.isin(metadata["partition"][: len(self.keys)], changed)),
-            partitions,
-        )
+        changed, self.hidden = list(self.hidden ^ partitions), partitions
+        metadata = self.arrays.metadata
+        slots = np.flatnonzero(np.isin(metadata["partition"][: len(self.keys)], changed))
         metadata["hidden"][slots] = np.isin(metadata["partition"][slots], list(partitions))
         self.listener.relink(leaders := np.unique(metadata["leader"][self.shared(slots)]))
         return leaders
 
     def take_unpublished(self, most: int) -> list[Key]:
-        flags = self.arrays.metadata["unpublished"][: len(self.keys)]
-        slots = np.flatnonzero(flags)
-        slots = np.roll(slots, -np.searchsorted(slots, self._next_to_publish))[:most]
-        flags[slots], self._next_to_publish = False, int(slots[-1]) + 1 if len(slots) else 0
-        return [self.keys[slot] for slot in slots.tolist()]
+        metadata = self.arrays.metadata[: len(self.keys)]
+        slots = np.flatnonzero(metadata["unpublished"])
+        due = np.unique(leaders := metadata["leader"][slots])
+        due = np.roll(due, -np.searchsorted(due, self._next_to_publish))[:most]
+        metadata["unpublished"][slots[np.isin(leaders, due)]] = False
+        self._next_to_publish = int(due[-1]) + 1 if len(due) else 0
+        return [self.keys[slot] for slot in due.tolist()]
 
     def remove(self, slot: int) -> None:
         metadata = self.arrays.metadata
@@ -268,10 +268,8 @@ class Store:
         if self.options.window:  # or a key might be let in, and then find no room for any row
             metadata, top = self.arrays.metadata, self.arrays.metadata["start"][NOBODY]
             starts = top + rings.SMALLEST * np.arange(len(slots) + 1)
-            metadata["start"][[*slots, NOBODY]], metadata["capacity"][slots] = (
-                starts,
-                rings.SMALLEST,
-            )
+            metadata["start"][[*slots, NOBODY]] = starts
+            metadata["capacity"][slots] = rings.SMALLEST
             self._lengthen_pool(starts[-1])
         return slots
 

@@ -36,8 +36,8 @@ def drive(engine, frame, sent=None):
     """The frame's partitions together, in its order. Returns the steps."""
     parts = []
     for [number], rows in frame.with_row_index().group_by("partition"):
-        parts.append(part := engine.read(rows, len(rows), {}, None))
-        part.partition, part.times = number, rows["index"].cast(float).to_numpy()
+        parts.append(part := engine.read(rows, len(rows), {}, None, number))
+        part.times = rows["index"].cast(float).to_numpy()
         part.sent = sent and rows[sent].to_numpy()
     return engine.drive(parts)
 

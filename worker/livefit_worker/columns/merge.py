@@ -11,6 +11,9 @@ import numpy as np
 from livefit.eventtime import steady
 from livefit.jit import Floats, Ints
 
+MOST_PIECES = 4
+"""So many of a stream are enough, however few records they have."""
+
 
 class Run(Protocol):
     """Consecutive records of one stream."""
@@ -45,7 +48,9 @@ class _Queue[AnyRun: Run]:
 class Merge[Stream: Hashable, AnyRun: Run]:
     """Holds pieces of several streams until they can be given out in order of time."""
 
-    def __init__(self) -> None:
+    def __init__(self, least_records: int = 0) -> None:
+        """It waits to have so many of each stream, or the ends of pieces would cut up every run."""
+        self._least_records = least_records
         self._queues: dict[Stream, _Queue[AnyRun]] = defaultdict(_Queue)
 
     def __bool__(self) -> bool:
@@ -61,13 +66,19 @@ class Merge[Stream: Hashable, AnyRun: Run]:
         queue.given = np.append(queue.given, times)
         queue.times = steady(queue.given)
 
+    def holds(self, stream: Stream) -> bool:
+        return bool(self._queues[stream].pieces)
+
+    def drop(self, stream: Stream) -> None:
+        self._queues.pop(stream, None)
+
     def lacks(self, stream: Stream) -> bool:
         """Whether it needs another piece, which also shows if the last one ended in a wild time."""
-        return len(self._queues[stream].pieces) < 2
+        return not self._suffice(list(self._queues[stream].pieces))
 
     def is_ahead(self, stream: Stream) -> bool:
         """Whether reading it should pause."""
-        return len(self._queues[stream].pieces) > 2
+        return self._suffice(list(self._queues[stream].pieces)[:-1])
 
     def take(self, unread: Collection[Stream]) -> dict[Stream, AnyRun]:
         """As `take_pieces`, with one piece at most of each stream."""
@@ -106,3 +117,7 @@ class Merge[Stream: Hashable, AnyRun: Run]:
             for (stream, queue), count in zip(queues.items(), counts, strict=True)
             for piece, times in queue.pop(count, usable[stream])
         ]
+
+    def _suffice(self, pieces: list[AnyRun]) -> bool:
+        is_deep = sum(map(len, pieces[:-1])) >= self._least_records
+        return len(pieces) >= (2 if is_deep else MOST_PIECES)

@@ -27,7 +27,7 @@ class Reader:
         ends: dict[int, int] | None = None,
     ) -> None:
         self._cluster, self._partitions, self._paused = cluster, partitions, set[TopicPartition]()
-        self._ends = ends or cluster.offsets(partitions, LATEST)
+        self.ends = ends or cluster.offsets(partitions, LATEST)
         self.positions = {
             number: max(earliest, (starts or {}).get(number, 0))
             for number, earliest in cluster.offsets(partitions, EARLIEST).items()
@@ -41,7 +41,7 @@ class Reader:
     @property
     def behind(self) -> list[int]:
         # By position, not by the last record: a log may end in a transaction marker.
-        return [number for number, end in self._ends.items() if self.positions[number] < end]
+        return [number for number, end in self.ends.items() if self.positions[number] < end]
 
     @property
     def caught_up(self) -> bool:
@@ -81,7 +81,7 @@ class Reader:
 
     def move_ends(self, stable: bool = False) -> None:
         """Make the present the end of each partition that is not paused."""
-        self._ends = self._cluster.offsets(set(self._partitions) - self._paused, LATEST, stable)
+        self.ends = self._cluster.offsets(set(self._partitions) - self._paused, LATEST, stable)
         self._advanced = time.monotonic()
 
     def __enter__(self) -> Self:

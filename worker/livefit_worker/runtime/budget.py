@@ -3,7 +3,7 @@
 import time
 
 FIRST_RECORDS, FEWEST_RECORDS, MOST_RECORDS = 5_000, 16, 500_000
-MOST_RECORDS_IN_A_STEP = 60_000
+MOST_RECORDS_IN_A_STEP, MOST_RECORDS_IN_A_MERGED_STEP = 60_000, 160_000
 TIMEOUT_SHARE = 0.2
 SNAPSHOT_BYTES_PER_S = 50e6
 MAX_TIMEOUT_S = 900
@@ -31,7 +31,8 @@ class TransactionBudget:
 
     def merged_step(self, partitions: int) -> int:
         """Larger for many partitions, since each part of a step has a cost of its own."""
-        return min(self._records, MOST_RECORDS_IN_A_STEP * max(partitions // 4, 1))
+        most = min(MOST_RECORDS_IN_A_STEP * max(partitions // 4, 1), MOST_RECORDS_IN_A_MERGED_STEP)
+        return min(self._records, most)
 
     @property
     def is_spent(self) -> bool:

@@ -4,69 +4,19 @@ import itertools
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 from kafka import TopicPartition
 
-from livefit.eventtime import interleaved
-from livefit.jit import Ints
-from livefit_worker.columns.batch import Batch
 from livefit_worker.columns.merge import Merge
 from livefit_worker.columns.records import Records
 from livefit_worker.kafka.group import GroupMember
 from livefit_worker.pipeline import sent_times
-from livefit_worker.serde.record_decoder import RecordDecoder, without_tombstones
+from livefit_worker.runtime.piece import Piece, decode
+from livefit_worker.serde.record_decoder import RecordDecoder
 
 PIECES_AHEAD = 2
 BACKLOG_OFFSETS = 10_000
 """A shorter lag may be an open transaction, for which the other topic should not wait."""
-
-
-@dataclass
-class Decoded:
-    """A partition's next records. Each list has an entry for each topic."""
-
-    partition: int
-    fetched: list[Records | None]
-    kept: list[Records | None]  # without the tombstones
-    batches: list[Batch | None]
-
-    def __len__(self) -> int:
-        return sum(len(records or ()) for records in self.kept)
-
-    @property
-    def order(self) -> Ints:
-        """Indexes into the kept records of all topics, end to end, by their timestamps."""
-        return interleaved(*(sent_times(r.timestamps) if r else np.zeros(0) for r in self.kept))
-
-    def split(self, count: int) -> tuple[Decoded, Decoded | None]:
-        """The first so many in that order, and any others."""
-        if count >= len(self):
-            return self, None
-        rows = len(self.kept[0] or ())
-        rows = count if rows == len(self) else int(np.count_nonzero(self.order[:count] < rows))
-        sides = zip(self.fetched, self.kept, self.batches, (rows, count - rows), strict=False)
-        fetched, kept, batches = zip(*(_split(*side) for side in sides), strict=True)
-        first, rest = (
-            Decoded(
-                self.partition, *([pair[i] for pair in pairs] for pairs in (fetched, kept, batches))
-            )
-            for i in range(2)
-        )
-        return first, rest
-
-
-def _split(
-    fetched: Records | None, kept: Records | None, batch: Batch | None, count: int
-) -> tuple[tuple[Any, Any], ...]:
-    if not (fetched and kept and batch) or count == len(kept):
-        return (fetched, None), (kept, None), (batch, None)
-    if not count:
-        return (None, fetched), (None, kept), (None, batch)
-    cut = int(np.searchsorted(fetched.offsets, kept.offsets[count]))
-    return fetched.split(cut), kept.split(count), batch.split(count)
 
 
 class InputQueue:
@@ -85,21 +35,21 @@ class InputQueue:
         self._fetched, self._paused = dict[TopicPartition, int](), set[TopicPartition]()
         self._decoders, self._thread = decoders, ThreadPoolExecutor(1)
         self._ready: deque[tuple[int, list[Records | None]]] = deque()
-        self._decoding: deque[Future[Decoded]] = deque()  # the first of those that are ready
+        self._decoding: deque[Future[Piece]] = deque()  # the first of those that are ready
 
     def __len__(self) -> int:
         return len(self._ready)
 
-    def take(self) -> Decoded:
-        decoded = self.peek()
+    def take(self) -> Piece:
+        piece = self.peek()
         self._decoding.popleft()
         self._ready.popleft()
-        return decoded
+        return piece
 
-    def peek(self) -> Decoded:
+    def peek(self) -> Piece:
         """The following pieces are decoded meanwhile. After an error, the same piece is next."""
-        for piece in itertools.islice(self._ready, len(self._decoding), 1 + PIECES_AHEAD):
-            self._decoding.append(self._thread.submit(self._decode, *piece))
+        for fetched in itertools.islice(self._ready, len(self._decoding), 1 + PIECES_AHEAD):
+            self._decoding.append(self._thread.submit(decode, self._decoders, *fetched))
         try:
             return self._decoding[0].result()
         except BaseException:
@@ -149,14 +99,6 @@ class InputQueue:
             tps = [TopicPartition(topic, partition) for topic in self._topics]
             while found := merge.take(self._unread(partition)):
                 self._ready.append((partition, [found.get(tp) for tp in tps]))
-
-    def _decode(self, partition: int, fetched: list[Records | None]) -> Decoded:
-        kept = [records and without_tombstones(records) for records in fetched]
-        batches = [
-            decoder.decode_records(records, partition) if records else None
-            for decoder, records in zip(self._decoders, kept, strict=True)
-        ]
-        return Decoded(partition, fetched, kept, batches)
 
     def _unread(self, partition: int) -> list[TopicPartition]:
         tps = (TopicPartition(topic, partition) for topic in self._topics)

@@ -16,7 +16,7 @@ from livefit_worker.columns.binary import BinaryArray
 from livefit_worker.pipeline import Outcome
 from livefit_worker.runtime import placement
 from livefit_worker.runtime.health import Health
-from livefit_worker.runtime.input import Decoded
+from livefit_worker.runtime.piece import Piece
 from livefit_worker.runtime.state import Progress
 from livefit_worker.serde.record_decoder import RecordDecoder
 
@@ -45,27 +45,23 @@ class Monitor:
         """How many of the latest rows lack each field, in each partition and in all together."""
         self._warned, self._untimely = set[str](), np.zeros(2 * TIME_ROWS, bool)
 
-    def observe(self, decoded: Decoded, outcome: Outcome, has_learnt: bool) -> None:
+    def observe(self, piece: Piece, outcome: Outcome, has_learnt: bool) -> None:
         reasons = (*outcome.rejects.values(), *(why for _, why in outcome.settled.refused))
         if shortage := next((why for why in reasons if isinstance(why, MemoryShortage)), None):
             self._health.raise_alarm("memory", f"rows are being rejected, because {shortage}")
             self._short_at = time.monotonic()
         if self._engine.options.forgets_by_time:
             self._watch_times(outcome)
-        if records := decoded.kept[0]:
-            self._count_lacking(decoded.partition, outcome, records.values)
-        for problem in (
-            () if has_learnt else filter(None, (d.absent_field() for d in self._decoders))
-        ):
-            self._health.warn_once(problem)
+        if records := piece.rows.kept:
+            self._count_lacking(piece.partition, outcome, records.values)
+        if not has_learnt:
+            for problem in filter(None, (d.absent_field() for d in self._decoders)):
+                self._health.warn_once(problem)
 
     def report(self) -> None:
         health, engine = self._health, self._engine
-        health.models, health.memory_share, health.is_at_work = (
-            len(engine),
-            engine.memory_share,
-            True,
-        )
+        health.models, health.memory_share = len(engine), engine.memory_share
+        health.is_at_work = True
         health.beat()
         if time.monotonic() - self._short_at > MEMORY_ALARM_S:
             health.clear_alarm("memory")

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 
+import polars as pl
+
 from livefit.parts import Changes, Key
 from livefit.report.documents import Fit
 from livefit_worker.background import MAX_QUEUED_TASKS, Background
@@ -16,11 +18,14 @@ from livefit_worker.messages import DeadLetter
 from livefit_worker.pipeline import Outcome
 from livefit_worker.runtime import changelog
 from livefit_worker.runtime.names import Names, describe_outputs
+from livefit_worker.runtime.piece import Piece
 from livefit_worker.runtime.state import Definition, Progress
 from livefit_worker.serde.encoding import rows_as_json
 from livefit_worker.serde.record_decoder import MAX_MESSAGE_KEY_BYTES
 
 MAINTENANCE_TIMEOUT_S = 30
+MAX_QUEUED_SENDS = 1_000
+"""Room for every partition's progress. The budget bounds the predictions in a transaction."""
 
 
 class Output:
@@ -31,21 +36,28 @@ class Output:
     ) -> None:
         self.names, self._outputs, self._transactions = names, outputs, transactions
         self.chunk_counts: changelog.ChunkCounts = {}
-        self._background = Background()
+        self._background = Background(MAX_QUEUED_SENDS)
         self._commit: Future[None] | None = None
 
     def await_commit(self) -> None:
         """Raises what has gone wrong so far."""
         if self._commit:
             self._commit.result()
-        self._background.wait(leave=MAX_QUEUED_TASKS)
+        self._background.wait(leave=MAX_QUEUED_SENDS)
 
-    def send_predictions(self, partition: int, outcome: Outcome, keys: BinaryArray) -> None:
+    def send_predictions(self, step: list[tuple[Piece, Outcome]]) -> None:
+        """A step's are encoded together, since each call to the encoder has a cost of its own."""
+        sent = [(piece.partition, rows.keys, o) for piece, o in step if (rows := piece.rows.kept)]
+
         def send() -> None:
-            kept = keys.take(outcome.accepted) if outcome.rejects else keys
-            self._send(self.names.predictions, partition, kept, rows_as_json(outcome.predictions))
+            lines = rows_as_json(pl.concat([outcome.predictions for *_, outcome in sent]))
+            for partition, keys, outcome in sent:
+                kept, count = keys.take(outcome.accepted), len(outcome.accepted)
+                self._send(self.names.predictions, partition, kept, lines.take(slice(count)))
+                lines = lines.take(slice(count, None))
 
-        self._background.start(send)
+        if sent:
+            self._background.start(send)
 
     def send_rejects(
         self, partition: int, topic: str, rejects: list[tuple[DeadLetter, str]]
@@ -65,6 +77,7 @@ class Output:
         self._send_state(0, changelog.json_record(changelog.DEFINITION, definition))
 
     def send_parts(self, kind: str, partition: int, changes: Changes) -> None:
+        self._background.wait(leave=MAX_QUEUED_TASKS)  # these may be large, and many
         size = self._outputs[self.names.state].max_batch_bytes
         self._send_state(
             partition, changelog.part_records(kind, partition, changes, size, self.chunk_counts)

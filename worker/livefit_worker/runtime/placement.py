@@ -55,9 +55,9 @@ def _spelling(key: bytes) -> object:
     return framing and framing[0], tuple(not is_number and mark in key for mark in (b'": ', b"\\u"))
 
 
-def may_share_keys(ours: Sequence[str] | None, theirs: Sequence[str] | None) -> bool:
+def may_share_keys(*placements: Sequence[str] | None) -> bool:
     """A partition that no rule fits may come to share a key with one that has none yet."""
-    known = [set(rules) for rules in (ours, theirs) if rules is not None]
+    known = [set(rules) for rules in placements if rules is not None]
     return bool(known) and not set.intersection(*known)
 
 

@@ -71,4 +71,4 @@ class Publisher:
     def _start_round(self) -> None:
         keys = self._engine.take_unpublished(MODELS_PER_ROUND)
         self._may_have_more = len(keys) == MODELS_PER_ROUND
-        self._due, self._round_started = list(dict.fromkeys(keys)), time.monotonic()
+        self._due, self._round_started = keys, time.monotonic()

@@ -37,16 +37,13 @@ def recover(
     partition makes do with the rows that it has.
     """
     progress, shards = restorer.progress[partition], pipeline.engine.partition(partition)
-    tp, start, end = (
-        TopicPartition(definition.topic, partition),
-        progress.saved_offset,
-        progress.offset,
-    )
-    shards.watermark = progress.watermark
+    tp = TopicPartition(definition.topic, partition)
+    start, end, shards.watermark = progress.saved_offset, progress.offset, progress.watermark
     if start is None:
-        if not 0 <= (found := shards.rows_learnt()) - progress.rows <= shards.rows_held:
+        if not shards.has_learnt(progress.rows):
             raise changelog.damaged(
-                f"partition {partition} had {progress.rows:,} rows, and has {found:,}"
+                f"partition {partition} had {progress.rows:,} rows, "
+                f"and has {shards.rows_learnt():,}"
             )
     elif not _holds_from(cluster, tp, progress, start):
         accept(
@@ -68,11 +65,11 @@ def recover(
                 if records := without_tombstones(fetched.before(end)):
                     pipeline.step(decoder.decode_records(records, partition), partition)
         pipeline.is_quiet = False
-        if not 0 <= (found := shards.rows_learnt()) - progress.rows <= shards.rows_held:
+        if not shards.has_learnt(progress.rows):
             # Another version of livefit may have judged some of the records differently.
             accept(
                 f"partition {partition} had learnt {progress.rows:,} rows, and learning its last "
-                f"records again gives {found:,}"
+                f"records again gives {shards.rows_learnt():,}"
             )
     progress.saved_offset, progress.rows = None, shards.rows_learnt()
 

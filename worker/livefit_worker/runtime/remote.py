@@ -17,6 +17,7 @@ from kafka.errors import KafkaError
 from livefit.engine import Engine, Partition
 from livefit.parts import UNPLACED, Key
 from livefit_worker.columns.records import Records
+from livefit_worker.kafka.cluster import LATEST
 from livefit_worker.kafka.reader import POLL_MS, Reader
 from livefit_worker.runtime import changelog
 from livefit_worker.runtime.context import WorkerContext
@@ -51,8 +52,9 @@ class Remote:
         own: dict[int, Progress],
         count: int,
         owner: Owner,
+        ends: dict[int, int] | None = None,
     ) -> None:
-        """The topic has `count` partitions."""
+        """The topic has `count` partitions. It starts frozen at any `ends` of the state topic."""
         self._context, self._engine, self._own, self._owner = context, engine, own, owner
         self._others = set(range(count)) - own.keys() if own else set()
         self.committed: dict[int, Progress] = {}
@@ -61,6 +63,7 @@ class Remote:
         """The event time up to which each followed partition's shards have been loaded."""
         self._read_at: float | None = None  # when commits were read that are not loaded yet
         self._refreshed, self._is_partial, self._is_fresh = 0.0, False, True
+        self._frozen_ends, self._frozen_at = ends, time.monotonic()
         self._followed: set[int] = set()
         self._unclosed: set[int] = set()  # partitions of which part of a commit has been read
         self._restorer, self._index = Restorer(engine), ShardIndex()
@@ -75,8 +78,25 @@ class Remote:
         known = {p: done for p, done in self.committed.items() if p in others}
         return self._restorer.progress | known | self._own
 
+    @property
+    def offsets(self) -> dict[int, int]:
+        """For each followed partition, the first offset whose record its shards do not hold."""
+        definition, offsets = self._context.definition, {}
+        for partition in self._followed - {UNPLACED}:
+            start = definition.start(TopicPartition(definition.topic, partition), 0)
+            done = self._restorer.progress.get(partition) or Progress(offset=start)
+            offsets[partition] = done.offset if done.saved_offset is None else done.saved_offset
+        return offsets
+
+    def freeze(self) -> None:
+        """Load no later commit until `follow`, unless a new key comes after too long a pause."""
+        if self._frozen_ends is None:
+            read = self._reader.positions if self._reader else {}
+            self._frozen_ends, self._frozen_at = state_ends(self._context) | read, time.monotonic()
+
     def follow(self, until: float) -> None:
         """Take in what the others have committed lately, once the worker has reached its time."""
+        self._frozen_ends = None
         if self._others and time.monotonic() - self._refreshed > REFRESH_S:
             self._refresh()
         if self._reader and self._read_at is None and self._read(0):
@@ -93,8 +113,12 @@ class Remote:
 
     def catch_up(self, keys: pl.Series | None = None) -> bool:
         """Follow all that is needed, and load these keys' shards. False if that was cut short."""
+        if time.monotonic() - self._frozen_at > MAX_PAUSE_S:
+            self._frozen_ends = None
         self._choose()
-        if self._reader:
+        if self._reader and self._frozen_ends:
+            self._reader.ends = {p: self._frozen_ends[p] for p in self._reader.positions}
+        elif self._reader:
             self._reader.move_ends(stable=True)
         if is_done := self._read_on(self._context.keep_waiting):
             self._take_in()
@@ -103,7 +127,7 @@ class Remote:
 
     def catch_up_to_stop(self) -> None:
         """Wait for open transactions too, so that of two that stop, one sees all of both."""
-        topic = self._context.definition.topic
+        topic, self._frozen_ends = self._context.definition.topic, None
         # One at a time, since the answer waits until none that is asked for is being committed.
         for partition in self._others - self._followed:
             commits = self._context.group.committed([TopicPartition(topic, partition)])
@@ -119,10 +143,10 @@ class Remote:
         if self._reader and (keys := shards.unstored_keys()):
             self._load(self._index.find(keys))
 
-    def let_go(self, keys: pl.Series | None) -> None:
+    def let_go(self, keys: pl.Series) -> None:
         """Past the bound on memory, drop what was fetched for keys that got no shard here."""
         engine = self._engine
-        if keys is not None and engine.memory_share > 1:
+        if engine.memory_share > 1:
             unowned = set(keys).difference(*(engine.partition(p).slots for p in self._own))
             for shards in map(engine.partition, self._followed - {UNPLACED}):
                 for key in unowned & shards.slots.keys():
@@ -190,6 +214,8 @@ class Remote:
         while self._reader and (self._unclosed or not self._reader.caught_up):
             if not goes_on():
                 return False
+            if self._reader.caught_up:  # in the middle of a commit
+                self._frozen_ends = None
             latest = time.monotonic() if self._read(POLL_MS) else latest
             if self._reader.caught_up and time.monotonic() - latest > MAX_UNCLOSED_S:
                 raise KafkaError(f"a commit in {self._context.names.state} has no end")
@@ -205,21 +231,18 @@ class Remote:
     def _take_in(self) -> None:
         """Load all that has been read."""
         self._owner.republish(self._restorer.load())
-        self.times, self._read_at, is_fresh, self._is_fresh = (
-            self._read_times,
-            None,
-            self._is_fresh,
-            False,
-        )
-        if is_fresh:  # the engine has lost the others' shards
-            self._load(
-                self._find(pl.Series(keys := self._owner.keys_in_question(), dtype=pl.String))
-            )
+        self.times, self._read_at = self._read_times, None
+        if self._is_fresh:  # the engine has lost the others' shards
+            self._is_fresh, keys = False, self._owner.keys_in_question()
+            self._load(self._find(pl.Series(keys, dtype=pl.String)))
             self._owner.republish(keys)
 
     def _read(self, timeout_ms: int) -> bool:
         assert self._reader
         for source, records in (fetched := list(self._reader.poll(timeout_ms))):
+            if self._frozen_ends and records.next_offset > (end := self._frozen_ends[source]):
+                records = records.before(end)
+                self._reader.seek(TopicPartition(self._context.names.state, source), end)
             wanted, offsets, sizes = [], records.offsets.tolist(), records.values.lengths.tolist()
             for i, name in enumerate(changelog.names(records)):
                 kind, partition, key, *_ = changelog.parse(name)
@@ -240,6 +263,11 @@ class Remote:
             return {}
         new = [key for key in keys.unique().to_list() if key not in self._engine]
         return self._index.find(new) if new else {}
+
+
+def state_ends(context: WorkerContext) -> dict[int, int]:
+    partitions = context.outputs[context.names.state].partitions
+    return context.cluster.offsets(partitions, LATEST, stable=True)
 
 
 def _next_records(reader: Reader, context: WorkerContext) -> Records:

@@ -1,23 +1,22 @@
 """One input partition, and all that is learnt from it."""
 
 import json
+import math
 from functools import partial
 
-import polars as pl
 from kafka import TopicPartition
 
 from livefit.engine import Settled
 from livefit.parts import HEAD, UNPLACED, Changes, Key
 from livefit_worker.columns.batch import Batch
 from livefit_worker.columns.binary import BinaryArray
-from livefit_worker.columns.records import Records
 from livefit_worker.kafka.cluster import EARLIEST
 from livefit_worker.messages import DeadLetter
 from livefit_worker.pipeline import ARRIVAL, Outcome, Pipeline, Reading, sent_times
 from livefit_worker.runtime import changelog, gaps, placement
 from livefit_worker.runtime.context import WorkerContext
-from livefit_worker.runtime.input import Decoded
 from livefit_worker.runtime.output import Output
+from livefit_worker.runtime.piece import Piece, Side
 from livefit_worker.runtime.recovery import recover
 from livefit_worker.runtime.restorer import Restorer
 from livefit_worker.runtime.snapshots import SnapshotLag
@@ -83,22 +82,22 @@ class Task:
         """Of the rows that wait for their labels."""
         return self._pipeline.join(self.partition).waiting_keys() if self.progress.labels else set()
 
-    def note_keys(self, decoded: Decoded, count: int) -> None:
+    def note_keys(self, piece: Piece, count: int) -> None:
         """Check where the next records' keys belong."""
         model, progress, partition = self._context.definition.model, self.progress, self.partition
         if (labels := progress.labels) and count > 1:
             labels.partitioners = [
-                placement.fitting_partitioners(known, some.keys, partition, count)
-                if some
+                placement.fitting_partitioners(known, side.fetched.keys, partition, count)
+                if side.fetched
                 else known
-                for known, some in zip(labels.partitioners, decoded.fetched, strict=True)
+                for known, side in zip(labels.partitioners, piece.sides, strict=True)
             ]
-        if not (records := decoded.kept[0]) or progress.placement == []:
+        if not (records := piece.rows.kept) or progress.placement == []:
             return
         if model.key is None:
             progress.placement = []
         else:
-            keys = self.keys_of(decoded)
+            keys = piece.keys(model.key)
             keys = keys[firsts := keys.arg_unique().to_numpy()]
             is_own = model.key == MESSAGE_KEY
             sent = records.keys.take(firsts) if is_own else BinaryArray.of_arrow(keys.to_arrow())
@@ -107,45 +106,45 @@ class Task:
                 progress.placement, sent, partition, count, spelling
             )
 
-    def keys_of(self, decoded: Decoded) -> pl.Series:
-        if not (rows := decoded.batches[0]):
-            return pl.Series([], dtype=pl.String)
-        key = self._context.definition.model.key
-        return pl.Series([None] if key is None else rows.columns[key], dtype=pl.String)
-
-    def read(self, decoded: Decoded) -> Reading | None:
+    def read(self, piece: Piece) -> Reading | None:
         """Move on past the next records, and read them for the pipeline."""
         progress, pipeline = self.progress, self._pipeline
         self._note_change()
-        for position, records, left in zip(
-            progress.positions, decoded.fetched, decoded.kept, strict=True
-        ):
+        for position, (records, kept, _) in zip(progress.positions, piece.sides, strict=True):
             if records is not None:
                 position.offset = records.next_offset
                 if records.leader_epoch >= 0:
                     position.leader_epoch = records.leader_epoch
-                progress.tombstones += len(records) - len(left or ())
-        if not any(decoded.batches):
+                progress.tombstones += len(records) - len(kept or ())
+        if not len(piece):
             return None
         units = dict(pipeline.engine.time_units.settled)
         if progress.labels:
-            rows, labels = map(_timed, decoded.batches, decoded.kept, strict=True)
+            rows, labels = map(_timed, piece.sides)
             reading = pipeline.read_joined(rows, labels, self.partition)
         else:
-            assert decoded.batches[0]
-            reading = pipeline.read(decoded.batches[0], self.partition)
+            assert piece.rows.batch
+            reading = pipeline.read(piece.rows.batch, self.partition)
         if units != pipeline.engine.time_units.settled:  # earlier rows were read without it
             self.require_snapshot()
+        self._reach(piece.last_time)
+        if not progress.labels:  # a join gives its own
+            reading.part.times = piece.times
         return reading
 
-    def process(self, decoded: Decoded, outcome: Outcome) -> None:
-        """Count what became of those records, and send their predictions and rejects."""
+    def take_in(self, time: float) -> None:
+        """Say that the shards now hold rows of other partitions too, up to this time."""
+        self.progress.placement = []
+        self._reach(time)
+        self.require_snapshot()
+
+    def process(self, piece: Piece, outcome: Outcome) -> None:
+        """Count what became of those records, and send their rejects."""
         if self.progress.labels:
             self._settle(outcome.settled)
         self.progress.add(outcome)
         self.progress.rows += outcome.learnt
-        if (rows := decoded.batches[0]) and (records := decoded.kept[0]):
-            self._output.send_predictions(self.partition, outcome, records.keys)
+        if (rows := piece.rows.batch) and (records := piece.rows.kept):
             self._reject(0, [(DeadLetter.of(rows, i), why) for i, why in outcome.rejects.items()])
             size = int(records.values.lengths.sum())
             self._note_change().add(len(records), size, outcome.is_repeatable)
@@ -209,6 +208,10 @@ class Task:
             tp, self._context.cluster.list_offsets([tp], EARLIEST)[tp]
         )
 
+    def _reach(self, time: float) -> None:
+        if math.isfinite(time):
+            self.progress.time = time
+
     def _note_change(self) -> SnapshotLag:
         self.is_uncommitted, self.lag = True, self.lag or SnapshotLag(self.progress.offset)
         return self.lag
@@ -229,7 +232,8 @@ class Task:
                 context.health.warn_once(f"{reason}: see {context.names.rejects}")
 
 
-def _timed(batch: Batch | None, records: Records | None) -> Batch | None:
+def _timed(side: Side) -> Batch | None:
+    _, records, batch = side
     if batch and records:
         batch.columns[ARRIVAL] = sent_times(records.timestamps)
     return batch

@@ -15,8 +15,9 @@ from livefit_worker.pipeline import Pipeline
 from livefit_worker.runtime import gaps
 from livefit_worker.runtime.context import WorkerContext
 from livefit_worker.runtime.output import Output
+from livefit_worker.runtime.placement import may_share_keys
 from livefit_worker.runtime.publisher import Publisher
-from livefit_worker.runtime.remote import Remote
+from livefit_worker.runtime.remote import Remote, state_ends
 from livefit_worker.runtime.restorer import Restorer
 from livefit_worker.runtime.state import Position, Progress, positions
 from livefit_worker.runtime.task import Task
@@ -49,9 +50,21 @@ class TaskManager:
     def positions(self) -> dict[TopicPartition, Position]:
         return positions(self._context.definition.topics, self.progress)
 
+    @property
+    def can_pool(self) -> bool:
+        """Whether one shard may learn several partitions' rows. These go by a row's partition."""
+        definition, model = self._context.definition, self._context.definition.model
+        return not (
+            definition.labels_topic
+            or definition.has_unplaced
+            or model.expire_keys
+            or model.added_learners
+        )
+
     def assign(self, partitions: list[int]) -> bool:
         """Make these the worker's partitions. False when a stop or a rebalance cut that short."""
         context, definition = self._context, self._context.definition
+        ends = state_ends(context)  # before any other worker can have got ahead
         self._describe_input()
         self.remote.close()
         for partition in self.tasks.keys() - partitions:
@@ -62,7 +75,7 @@ class TaskManager:
         self.topic_ids = context.cluster.topic_ids(definition.topics)
         for partition in gaps.cross(context, self.positions, self.topic_ids):
             self.tasks[partition].require_snapshot()
-        self.remote = Remote(context, self.engine, self.progress, self.count, self)
+        self.remote = Remote(context, self.engine, self.progress, self.count, self, ends)
         for partition in self.tasks.keys() - self.remote.committed.keys():
             self.tasks[partition].require_snapshot()  # or the others must follow it to the last
         found = (f"{p}@{done.offset}" for p, done in sorted(self.progress.items()))
@@ -73,12 +86,9 @@ class TaskManager:
         """Whether a key may be on two partitions, as far as is known of those that have records."""
         if self.count == 1 or self._context.definition.model.order_dependence:
             return False
-        placements = {
-            p: done.placement for p, done in self.remote.progress.items() if p != UNPLACED
-        }
-        known = [set(rules) for rules in placements.values() if rules is not None]
-        is_unknown = any(placements[partition] is None for partition in unread)
-        return is_unknown or (bool(known) and not set.intersection(*known))
+        placements = {p: done.placement for p, done in self.remote.progress.items()}
+        placements.pop(UNPLACED, None)
+        return any(placements[p] is None for p in unread) or may_share_keys(*placements.values())
 
     def hide(self, partitions: Collection[int]) -> None:
         """Predict without these partitions, which are ahead in time."""

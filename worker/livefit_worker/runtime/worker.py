@@ -85,10 +85,8 @@ def _prepare(
 
 
 def _require_own_topics(context: WorkerContext) -> None:
-    names, found = (
-        context.names,
-        context.cluster.topic_ids([*context.names.outputs, *context.definition.topics]),
-    )
+    names = context.names
+    found = context.cluster.topic_ids([*names.outputs, *context.definition.topics])
     if found.get(names.state) != context.state_id:
         raise LivefitError(
             f"{names.state} was deleted while this worker ran: was the pipeline reset?"

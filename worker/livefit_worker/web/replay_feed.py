@@ -22,10 +22,8 @@ def feed(state: DashboardState, replay: Replay) -> None:
             continue
         done = 0
         while done < rows.count:
-            part, started = (
-                rows.take(np.arange(done, min(done + size, rows.count))),
-                time.monotonic(),
-            )
+            part = rows.take(np.arange(done, min(done + size, rows.count)))
+            started = time.monotonic()
             _step(state, replay, part, None)
             done += part.count
             size = max(int(part.count * TURN_S / (time.monotonic() - started)), FIRST_STEP_ROWS)
