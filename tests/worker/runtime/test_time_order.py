@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from pytest import approx
 from livefit import Regression
 from livefit_worker.runtime import time_order
 from tests.support.answers import D, assert_fit_of_d, estimates
+from tests.support.backlogs import dealt, error, meet_backlog, published, send
 from tests.support.clocks import (
     DAY,
     HOUR,
@@ -22,34 +24,6 @@ from tests.support.clocks import (
     with_wrong_times,
 )
 from tests.support.streams import wait_until
-
-
-def send(stream, frame, stamps=False, producer=None):
-    """Each row to its `partition`; with `stamps`, its time is the message's too."""
-    producer = stream.producer() if producer is None else producer
-    for row in frame.with_row_index("id").to_dicts():
-        stamp = {"timestamp": round(1000 * row["t"])} if stamps else {}
-        producer.produce(stream.topic, json.dumps(row), partition=row["partition"], **stamp)
-        producer.poll(0)
-    assert producer.flush(30) == 0
-
-
-def dealt(frame, partitions):
-    return frame.with_columns(partition=pl.int_range(pl.len()) % partitions)
-
-
-def published(stream):
-    return pl.DataFrame(stream.read(".predictions"), infer_schema_length=None).sort(
-        pl.col("id").cast(int)
-    )
-
-
-def error(predictions, chosen=True):
-    return (
-        predictions.filter(chosen)
-        .select((pl.col("actual") - pl.col("prediction")).abs().mean())
-        .item()
-    )
 
 
 @pytest.mark.parametrize(
@@ -121,20 +95,7 @@ def test_every_true_row_is_learnt_by_one_worker_or_two(stream, start_worker, sho
     random, workers = np.random.default_rng(seed), 1 + seed % 2
     stream.create(partitions := int(random.choice([2, 3, 6])))
     frame = troubled(random, 6000, partitions)
-    # A transaction makes it a backlog, though the workers are there already.
-    producer = stream.producer({"transactional.id": stream.topic})
-    producer.init_transactions()
-    producer.begin_transaction()
-    send(stream, frame, producer=producer)
-    healths = [start_worker(time="t", window="1h", id="id") for _ in range(workers)]
-    wait_until(
-        lambda: (
-            sorted(len(h.progress) for h in healths) == sorted(stream.members())
-            and all(h.progress for h in healths)
-        )
-    )
-    producer.commit_transaction()
-    wait_until(lambda: sum(p.predictions for h in healths for p in h.progress.values()) == 6000)
+    meet_backlog(stream, frame, partial(start_worker, time="t", window="1h", id="id"), workers)
     n, coefficients = true_fit(frame, HOUR)
     wait_until(lambda: [d["n"] for d in stream.read(".coefficients")[-1:]] == [n])
     [document] = show()

@@ -1,0 +1,82 @@
+"""Backlogs whose keys span partitions: the others' rows stand in, and shards are pooled."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+
+from livefit_worker.runtime import shadow
+from livefit_worker.runtime.names import Names
+from livefit_worker.runtime.recovery import Committed
+from tests.support.answers import estimates
+from tests.support.backlogs import dealt, meet_backlog, predicted, published, send
+from tests.support.clocks import HOUR, moving_slope, true_fit
+from tests.support.streams import wait_until
+
+ROWS, KEYS, WINDOW_ROWS = 24_000, 5, 72
+MODEL = {"key": "k", "time": "t", "window": "1h", "id": "id"}
+EARLIER_ROWS = np.minimum(np.arange(ROWS) // KEYS, WINDOW_ROWS)
+"""Of its own key, in the window of each row."""
+
+
+@pytest.fixture
+def frame():
+    rows = moving_slope(10 * np.arange(ROWS)).with_columns(k=pl.int_range(ROWS) % KEYS)
+    return rows.with_columns(partition=np.random.default_rng(0).integers(6, size=ROWS))
+
+
+def assert_exact_in_the_end(stream, show, frame):
+    def latest():
+        return {d["key"]: (d["learnt"], d["n"]) for d in stream.read(".coefficients")}
+
+    wait_until(lambda: list(latest().values()) == [(ROWS // KEYS, WINDOW_ROWS)] * KEYS)
+    for document in show():
+        n, coefficients = true_fit(frame.filter(k=int(document["key"])), HOUR)
+        assert (document["n"], estimates(document)) == (n, approx(coefficients))
+
+
+@pytest.mark.parametrize("history", [0, 9_000])
+def test_several_workers_predict_a_backlog_from_all_earlier_rows(
+    stream, start_worker, show, frame, history
+):
+    stream.create(6)
+    send(stream, frame[:history])
+    stream.run(**MODEL)
+    meet_backlog(stream, frame[history:], partial(start_worker, **MODEL), 2, history)
+    assert published(stream)["n"].to_list() == EARLIER_ROWS.tolist()
+    assert_exact_in_the_end(stream, show, frame)
+
+
+@pytest.mark.parametrize("limit", ["AMPLE_ROWS_PER_COLUMN", "MOST_MEMORY_SHARE"])
+def test_no_row_counts_twice_when_a_worker_stops_reading_the_others(
+    stream, start_worker, show, frame, monkeypatch, limit
+):
+    monkeypatch.setattr(shadow, limit, 0)
+    stream.create(6)
+    meet_backlog(stream, frame, partial(start_worker, **MODEL), 2)
+    missed = EARLIER_ROWS - published(stream)["n"].to_numpy()
+    assert (missed[:1000].any(), missed.min(), missed.any()) == (False, 0, True)
+    assert_exact_in_the_end(stream, show, frame)
+
+
+def test_a_worker_takes_no_key_from_the_partitions_that_it_only_reads(stream, start_worker, frame):
+    stream.create(2)
+    frame = dealt(frame, 2).with_columns(k=pl.int_range(ROWS) % 50)
+    healths = meet_backlog(stream, frame, partial(start_worker, **MODEL), 2)
+    wait_until(lambda: [health.models for health in healths] == [25, 25])
+
+
+def test_pooled_shards_are_few_and_can_be_handed_over(stream, cluster, start_worker, show, frame):
+    frame = frame.with_columns(partition=pl.col("partition") + 6 * (pl.int_range(ROWS) > 10_000))
+    stream.create(12)
+    send(stream, frame[:-600])
+    stream.run(**MODEL)
+    engine = Committed(cluster, Names(stream.topic)).engine
+    assert engine.shards_per_model < 12
+    healths = [start_worker(**MODEL) for _ in range(2)]
+    wait_until(lambda: [len(health.progress) for health in healths] == [6, 6])
+    send(stream, frame[-600:], first_id=ROWS - 600)
+    wait_until(lambda: predicted(healths) == ROWS)
+    assert_exact_in_the_end(stream, show, frame)
