@@ -24,7 +24,8 @@ class _Locator(caching.UserProvidedCacheLocator):
     """numba's own refuse a folder that is read-only."""
 
     def __init__(self, function: Any) -> None:
-        self._lineno, self._cache_path = 0, _folder(function.__module__.partition(".")[0])
+        self._py_file, self._lineno = function.__code__.co_filename, 0
+        self._cache_path = _folder(function.__module__.partition(".")[0])
 
     @classmethod
     def from_function(cls, py_func: Any, py_file: str) -> _Locator:
