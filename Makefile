@@ -4,12 +4,15 @@ SEED ?= 0
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint bench chaos check-deploy pins
+.PHONY: demo test test-all lint bench chaos check-deploy pins
 
 demo: $(READY)
 	$(BIN)/livefit demo
 
 test: $(READY)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m 'not slow'
+
+test-all: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 lint: $(READY)

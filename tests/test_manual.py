@@ -24,7 +24,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
+def as_case(page):
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem == "sensors"))
+
+
+@pytest.mark.parametrize("page", [as_case(p) for p in PAGES if blocks(p, "console")])
 def test_a_page_s_commands(page, brokers, tmp_path):
     suffix = uuid.uuid4().hex[:8]
 

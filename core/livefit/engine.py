@@ -41,7 +41,7 @@ __all__ = ["Arrivals", "Engine", "Join", "Part", "Partition", "Settled"]
 
 
 class Engine:
-    """A model for each key. A model is the sum of its shards, one for each partition that feeds it.
+    """A model for each key. A model is the sum of its shards, at most one for each partition.
 
     A row is learnt into its own shard, and predicted from the whole model.
     """
@@ -83,10 +83,17 @@ class Engine:
         """How much of their bound the models take."""
         return self.store.bytes_used / self.store.max_bytes
 
-    @property
-    def shards_per_model(self) -> float:
-        shards = sum(len(slots) for number, slots in self.store.slots.items() if number != STAND_IN)
-        return shards / max(len(self), 1)
+    def memory_share_with(self, shards: int, rows: int) -> float:
+        """At most what that would be with so many more shards, and rows in any windows."""
+        store = self.store
+        in_windows = 2 * rows * store.format.row_bytes if self.options.window else 0
+        return (store.bytes_used + shards * store.slot_bytes + in_windows) / store.max_bytes
+
+    def effective_rows(self) -> Floats:
+        """For each model, how many rows of equal weight it is worth."""
+        leaders = np.fromiter(self.store.leaders.values(), np.int64, len(self))
+        whole = self.store.arrays.statistics["whole"][leaders]
+        return np.asarray(whole["mass"] ** 2 / np.where(whole["mass2"] > 0, whole["mass2"], np.inf))
 
     def partition(self, number: int) -> Partition:
         if number not in self._partitions:
@@ -97,6 +104,12 @@ class Engine:
         """Forget all other partitions, and free their memory."""
         self.store.keep_only(partitions)
         self._partitions = {n: kept for n, kept in self._partitions.items() if n in partitions}
+
+    def drop_stand_ins(self) -> list[Key]:
+        """Returns the keys that had one."""
+        keys = list(self.store.slots[STAND_IN])
+        self.store.drop(STAND_IN)
+        return keys
 
     @contextlib.contextmanager
     def relearning(self, partition: int, time_units: Mapping[str, str]) -> Iterator[None]:
@@ -311,11 +324,16 @@ class Engine:
         """The slots of a chunk's rows, and the rows that get none."""
         slots, refused = np.empty(end - start, np.int64), Rejects()
         for number, a, b in merged.stretches(start, end):
-            keys, places = merged.keys[number], merged.places[a:b] - start
+            part, places = merged.parts[number], merged.places[a:b] - start
+            keys, tick = merged.keys[number], math.nan if ticks is None else ticks[a]
             keys = None if keys is None else keys.slice(a - merged.starts[number], b - a)
-            values, partition = merged.values[:, a:b], merged.parts[number].partition
-            tick = math.nan if ticks is None else ticks[a]
-            slots[places], own = self._router.slots(values, keys, partition, tick, learn)
+            found, own = self._router.slots(
+                merged.values[:, a:b], keys, part.partition, tick, learn, part.home
+            )
+            slots[places] = found
+            if part.home is not None and not merged.combined[number]:
+                partitions = self.store.arrays.metadata["partition"][found]
+                merged.combined[number] = bool((partitions == part.home).any())
             refused |= {int(places[row]): reason for row, reason in own.items()}
         return slots, refused
 

@@ -43,6 +43,8 @@ class Step:
     """For each field that some rows have no value for, a mask of those rows."""
     is_repeatable: bool = True
     """Whether these rows and their partition's own shards decided it all."""
+    is_combined: bool = False
+    """Whether any of them went into the shards of another partition, its part's `home`."""
 
     def count(self, awaits_labels: bool) -> None:
         """A row that awaits its label is counted when that comes."""
@@ -74,6 +76,8 @@ class Part:
     published: Published | None = None
     """Rows that have this are those of a join, and have their lags already."""
     partition: int = 0
+    home: int | None = None
+    """The partition into whose shards to combine the rows of keys that span partitions."""
     others_watermark: float = math.inf
     """Keys expire only up to the watermark of the other partitions."""
     times: Floats | None = None
@@ -88,6 +92,7 @@ class Merged:
     def __init__(self, parts: list[Part], categories: list[int]) -> None:
         """`categories` are the rows of the values that index the texts."""
         self.parts, self.texts = parts, list[str]()
+        self.combined = [False] * len(parts)
         self.sound = [_sound_rows(part) for part in parts]
         self.starts = [0, *itertools.accumulate(map(len, self.sound))]
         self.count, self.keys, tables = self.starts[-1], list[pl.Series | None](), []
@@ -140,6 +145,8 @@ class Merged:
                 step.accepted, step.results = np.delete(sound, own), np.delete(step.results, own, 1)
             step.rejects = dict(sorted(step.rejects.items()))
             steps.append(step)
+        for step, is_combined in zip(steps, self.combined, strict=True):
+            step.is_combined = is_combined
         return steps
 
 

@@ -1,4 +1,4 @@
-"""Mangled input for our own parsers. Run it with NUMBA_BOUNDSCHECK=1: ROUNDS SEED."""
+"""Mangled input for our own parsers. Run it with NUMBA_BOUNDSCHECK=1: ROUNDS SEED TARGET..."""
 
 import contextlib
 import random
@@ -79,8 +79,8 @@ def formulas():
 
 
 if __name__ == "__main__":
-    rounds, seed = map(int, sys.argv[1:])
-    for target in (record_batches, messages_and_files, saved_models, formulas):
+    rounds, seed = map(int, sys.argv[1:3])
+    for target in map(globals().get, sys.argv[3:]):
         (sample, read), chance, accepted = target(), random.Random(seed), 0
         for _ in range(rounds):
             with contextlib.suppress(LivefitError):

@@ -176,9 +176,9 @@ class Pipeline:
         part, finish = self.engine.read_joined(self.join(partition), *sides, partition)
         return Reading(part, lambda step: self._outcome(*finish(step), rows, names))
 
-    def run(self, readings: list[Reading], unpublished: Iterable[Part] = ()) -> list[Outcome]:
+    def run(self, readings: list[Reading], stand_ins: Iterable[Part] = ()) -> list[Outcome]:
         """Predict and learn them together by their times, with any that need no outcome."""
-        parts = [*(reading.part for reading in readings), *unpublished]
+        parts = [*(reading.part for reading in readings), *stand_ins]
         steps = self.engine.drive(parts) if parts else []
         return [reading.finish(step) for reading, step in zip(readings, steps, strict=False)]
 

@@ -9,14 +9,14 @@ from livefit.design.matrix import Design
 from livefit.envelope import DamagedError
 from livefit.errors import LivefitError
 from livefit.eventtime import Watermark
-from livefit.jit import Floats, Ints
+from livefit.jit import Ints
 from livefit.parts import HEAD, Changes, Key, Parts
 from livefit.state import codec
 from livefit.state.store import Store
 
 
 class Partition:
-    """The shards that the rows of one partition have made, and what has changed in them."""
+    """The shards that are stored with one partition, and what has changed in them."""
 
     def __init__(self, store: Store, design: Design, number: int) -> None:
         self._store, self._design, self.number = store, design, number
@@ -38,13 +38,6 @@ class Partition:
     def rows_learnt(self) -> int:
         learnt = self._store.arrays.statistics["own"]["learnt"]
         return int(learnt[self._store.slots_in(self.number)].sum())
-
-    def effective_rows(self) -> Floats:
-        """For each shard, how many rows of equal weight its whole model is worth."""
-        arrays = self._store.arrays
-        leaders = arrays.metadata["leader"][self._store.slots_in(self.number)]
-        whole = arrays.statistics["whole"][leaders]
-        return np.asarray(whole["mass"] ** 2 / np.where(whole["mass2"] > 0, whole["mass2"], np.inf))
 
     def has_learnt(self, rows: int) -> bool:
         """Whether the shards agree with a count that was stored beside them."""

@@ -38,14 +38,20 @@ class Router:
         partition: int,
         tick: float = math.nan,
         learn: bool = True,
+        home: int | None = None,
     ) -> tuple[Ints, Rejects]:
+        """With a `home`, keys that span partitions get that one's shards."""
         store, rejects = self._store, Rejects()
         if column is None:
-            slots = np.full(values.shape[1], store.slot_for(None, partition))
+            slot = store.slot_for(None, partition if home is None else home)
+            slots = np.full(values.shape[1], slot)
         else:
             keys = Keys.of(column)
             found = map(store.slots[partition].get, keys.texts, itertools.repeat(NOBODY))
-            slots = np.fromiter(found, np.int64, len(keys.texts))[keys.codes]
+            slots = np.fromiter(found, np.int64, len(keys.texts))
+            if home is not None:
+                self._combine(keys.texts, slots, home)
+            slots = slots[keys.codes]
             if not learn:
                 return slots, rejects
             if self._order_dependence:
@@ -61,6 +67,14 @@ class Router:
     def _spare_keys(self) -> float:
         store = self._store
         return self._options.max_keys - len(store.leaders) if store.is_limited else math.inf
+
+    def _combine(self, keys: list[Key], slots: Ints, home: int) -> None:
+        """Replace the slots of the keys that have a shard on any other partition."""
+        store = self._store
+        is_alone = (slots != NOBODY) & (store.arrays.metadata["next"][slots] == slots)
+        codes = [code for code in np.flatnonzero(~is_alone).tolist() if keys[code] in store.leaders]
+        if 0 < len(codes) <= store.spare_slots:
+            slots[codes] = store.slots_for([keys[code] for code in codes], home)
 
     def _place_new_keys(
         self, values: Floats, keys: Keys, partition: int, slots: Ints, rejects: Rejects

@@ -12,11 +12,13 @@ from livefit import memory
 from livefit.design.layout import Layout
 from livefit.jit import Floats, Ints, capacity, grown
 from livefit.options import Options
-from livefit.parts import UNPLACED, Key
+from livefit.parts import STAND_IN, UNPLACED, Key
 from livefit.state import rings
 from livefit.state.arrays import FIGURES, NOBODY, SLOT_ARRAYS, SLOT_METADATA, SlotFormat, flat
 
 POOL_SLACK = 0.125
+FEW_SHARDS = 0.02
+"""Up to this share, removing shards one by one is quicker than copying all the others."""
 GROUP_BYTES = 4 << 20
 """Shards are copied so many at a time, so that saving or widening needs little memory itself."""
 _FREE = -2
@@ -148,7 +150,7 @@ class Store:
 
     def take_unpublished(self, most: int) -> list[Key]:
         metadata = self.arrays.metadata[: len(self.keys)]
-        slots = np.flatnonzero(metadata["unpublished"])
+        slots = np.flatnonzero(metadata["unpublished"] & (metadata["partition"] != STAND_IN))
         due = np.unique(leaders := metadata["leader"][slots])
         due = np.roll(due, -np.searchsorted(due, self._next_to_publish))[:most]
         metadata["unpublished"][slots[np.isin(leaders, due)]] = False
@@ -169,6 +171,15 @@ class Store:
         """Drop the shards of all other partitions, and hand their memory back to the system."""
         if any(slots for number, slots in self.slots.items() if number not in partitions):
             self._compact(list(partitions))
+
+    def drop(self, partition: int) -> None:
+        """Remove shards that were never stored. If they are many, hand their memory back."""
+        slots = list(self.slots[partition].values())
+        if len(slots) > len(self.keys) * FEW_SHARDS:
+            self._compact([number for number in self.slots if number != partition])
+        else:
+            for slot in slots:
+                self.remove(slot)
 
     def reclaim(self) -> None:
         """Hand back what removed shards took, once a copy of the rest needs less than that."""

@@ -11,6 +11,7 @@ from livefit import LivefitError, Regression
 from livefit.engine import Engine
 from livefit.options import Options
 from tests.support.answers import D, exact_fit
+from tests.support.marks import sampled
 
 YEAR = 365 * 86_400
 
@@ -213,7 +214,7 @@ def test_every_combination_equals_exact_fractions(half_life, window, weight, rid
         assert prediction == approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize(("half_life", "window", "weight", "ridge"), COMBINATIONS)
+@pytest.mark.parametrize(("half_life", "window", "weight", "ridge"), sampled(COMBINATIONS, 5))
 def test_batch_sizes_and_restoring_change_no_bit(half_life, window, weight, ridge):
     options = {"half_life": half_life, "window": window, "weight": weight, "ridge": ridge}
     random = np.random.default_rng(COMBINATIONS.index(tuple(options.values())))

@@ -133,6 +133,7 @@ def test_an_idle_worker_whose_state_is_deleted(stream, tmp_path):
     assert "was deleted while this worker ran" in worker.log
 
 
+@pytest.mark.slow
 def test_a_broker_that_dies_and_comes_back_without_the_end_of_its_log(tmp_path, livefit, serve):
     folders = []
 

@@ -21,6 +21,7 @@ from livefit_worker.serde.record_decoder import RecordDecoder
 from livefit_worker.serde.registry import Registry
 from livefit_worker.settings.fields import Fields
 from tests.support.answers import estimates
+from tests.support.marks import sampled
 from tests.support.registry import avro_record
 
 XY = Fields(["x", "y"])
@@ -81,7 +82,7 @@ def test_a_wild_avro_field_matters_only_if_it_is_read(kind, raw, value, size):
     assert all(reason.startswith("z is not") for reason in reasons)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", sampled(range(12), 6))
 def test_both_avro_readers_give_one_answer(seed):
     chance = random.Random(seed)
     integers = [0, 1, -1, 20_850, 2**31, 2**53 + 1, 2**63 - 1, -(2**63), -62_135_596_800_000]

@@ -11,13 +11,11 @@ from livefit_worker.runtime.input import InputQueue
 from livefit_worker.runtime.monitor import Monitor
 from livefit_worker.runtime.output import Output
 from livefit_worker.runtime.piece import Piece
-from livefit_worker.runtime.shadow import Shadow
+from livefit_worker.runtime.stand_ins import StandIns
+from livefit_worker.runtime.task import Task
 from livefit_worker.runtime.tasks import TaskManager
 from livefit_worker.runtime.time_order import TimeOrder
 from livefit_worker.runtime.trial import Probation
-
-POOLING_SHARDS = 2
-"""With more shards than this for each model, keys really do span partitions."""
 
 
 class Processor:
@@ -36,7 +34,7 @@ class Processor:
         self._output, self._monitor, self._queue = output, monitor, queue
         self._probation = Probation(context, manager)
         self.order = TimeOrder(context.definition, queue, manager.progress)
-        self._shadow = Shadow(context, manager, self.order)
+        self._stand_ins = StandIns(context, manager, self.order)
         self.busy: set[int] = set()
         """The partitions that have had records since this was last cleared."""
 
@@ -48,19 +46,19 @@ class Processor:
         self._follow_others()
         if pieces := self._next_pieces():
             self._process(pieces)
-        elif self._has_remote_shards(None) and not self.order.is_behind:
+        elif self._load_remote(None) and not self.order.is_behind:
             self._manager.hide(())
 
     def close(self) -> None:
         self._queue.close()
-        self._shadow.close()
+        self._stand_ins.close()
 
     def _follow_others(self) -> None:
         self.order.note_lag()
         if not self.order.is_behind:
-            self._shadow.reset()
+            self._stand_ins.end_backlog()
             self._manager.remote.follow(math.inf)
-        elif not self._shadow.is_wanted:
+        elif self._stand_ins.is_off:
             self._manager.remote.follow(self.order.time)
 
     def _next_pieces(self) -> list[Piece]:
@@ -74,22 +72,21 @@ class Processor:
             order.must_wait = manager.may_span(order.unread | queue.waiting)
             self._context.group.share_fetches(len(manager.tasks) if order.must_wait else 1)
             if not (order.must_wait or order):
-                self._shadow.stop()
+                self._stand_ins.give_up()
                 return [piece]
             order.add(piece)
-        if not (order.is_ready and self._start_shadow()):
+        if not (order.is_ready and self._prepare_stand_ins()):
             return []
         most = self._checkpoint.budget.merged_step(len(manager.tasks))
-        return order.take(most, manager.remote.times, self._shadow.fetch())
+        return order.take(most, manager.remote.times, self._stand_ins.fetch())
 
-    def _start_shadow(self) -> bool:
-        """If a backlog begins here. False when that was cut short."""
-        order, shadow = self.order, self._shadow
-        if order.is_behind and order.must_wait and shadow.is_wanted and not shadow.is_reading:
-            self._manager.remote.freeze()
-            if not self._has_remote_shards(None):
+    def _prepare_stand_ins(self) -> bool:
+        """Start them if a backlog begins here. False when that was cut short."""
+        if self.order.is_behind and self.order.must_wait and self._stand_ins.is_ready:
+            self._manager.remote.freeze()  # at once, before another worker gets ahead
+            if not self._load_remote(None):
                 return False
-            shadow.start()
+            self._stand_ins.start()
         return True
 
     def _process(self, pieces: list[Piece]) -> None:
@@ -99,7 +96,7 @@ class Processor:
         # 1. Have what the other workers had learnt by this time, and nothing later.
         columns = (piece.keys(field) for piece in (own if field else pieces))
         keys = pl.concat([pl.Series([], dtype=pl.String), *columns])
-        if not self._has_remote_shards(keys):
+        if not self._load_remote(keys):
             return  # for a stop or a rebalance, after which these are fetched again
         is_ordered = pieces[0].times is not None
         manager.hide(self.order.ahead(manager.remote.times) if is_ordered else ())
@@ -107,17 +104,17 @@ class Processor:
         self._checkpoint.budget.spend(sum(piece.size for piece in pieces))
         self.busy.update(piece.partition for piece in own)
         read = [(piece, reading) for piece in own if (reading := self._read(piece))]
-        if is_ordered and read:
-            self._pool(read)
+        home = self._choose_home(read) if is_ordered else None
         # 3. Predict and learn.
         readings = [reading for _, reading in read]
-        outcomes = manager.pipeline.run(readings, self._shadow.read(others, keys))
+        outcomes = manager.pipeline.run(readings, self._stand_ins.parts(others, keys))
         # 4. Send and count what came of them.
         step = [(piece, outcome) for (piece, _), outcome in zip(read, outcomes, strict=True)]
         self._output.send_predictions(step)
         for piece, outcome in step:
             self._finish(piece, outcome)
-        self._shadow.review()
+            if home and outcome.is_combined:
+                home.note_combined(manager.tasks[piece.partition], piece.last_time)
         manager.remote.let_go(keys)
 
     def _read(self, piece: Piece) -> Reading | None:
@@ -125,21 +122,17 @@ class Processor:
             reading.part.others_watermark = self._manager.others_watermark(piece.partition)
         return reading
 
-    def _pool(self, read: list[tuple[Piece, Reading]]) -> None:
-        """In a backlog, learn into one partition's shards, or each commit would store them all.
+    def _choose_home(self, read: list[tuple[Piece, Reading]]) -> Task | None:
+        """In a backlog, combine a key's rows in one shard, or each commit would store them all.
 
         That is safe because one transaction commits all of the worker's partitions.
         """
-        manager, pieces = self._manager, [piece for piece, _ in read]
-        has_one_model = self._context.definition.model.key is None
-        keys_span = has_one_model or manager.engine.shards_per_model > POOLING_SHARDS
-        if not (self.order.is_behind and keys_span and manager.can_pool):
-            return
-        home = manager.tasks[self.order.latest(pieces)]
-        home.take_in(max(piece.last_time for piece in pieces))
+        if not (read and self.order.is_behind and self._manager.may_mix_partitions):
+            return None
+        home = self.order.home_for([piece for piece, _ in read])
         for piece, reading in read:
-            reading.part.partition = home.partition
-            manager.tasks[piece.partition].require_snapshot()
+            reading.part.home = None if piece.partition == home else home
+        return self._manager.tasks[home]
 
     def _finish(self, piece: Piece, outcome: Outcome) -> None:
         manager, task = self._manager, self._manager.tasks[piece.partition]
@@ -149,7 +142,7 @@ class Processor:
         if outcome.settled.matched:  # a key gets its shard by a label, which does not name it
             manager.remote.load_for(task.shards)
 
-    def _has_remote_shards(self, keys: pl.Series | None) -> bool:
+    def _load_remote(self, keys: pl.Series | None) -> bool:
         """Get what other workers have of these keys. False when that was cut short."""
         if not self._manager.remote.is_behind(keys):
             return True

@@ -80,12 +80,15 @@ class Remote:
 
     @property
     def offsets(self) -> dict[int, int]:
-        """For each followed partition, the first offset whose record its shards do not hold."""
+        """For each followed partition, the first offset whose record no loaded shard can hold."""
         definition, offsets = self._context.definition, {}
         for partition in self._followed - {UNPLACED}:
             start = definition.start(TopicPartition(definition.topic, partition), 0)
             done = self._restorer.progress.get(partition) or Progress(offset=start)
             offsets[partition] = done.offset if done.saved_offset is None else done.saved_offset
+        # A commit's partitions are not read all at once, so one that has combined may be newer.
+        for done in (self._restorer.progress | self._own).values():
+            offsets |= {p: max(offsets[p], at) for p, at in done.combined.items() if p in offsets}
         return offsets
 
     def freeze(self) -> None:

@@ -102,6 +102,8 @@ class Progress(Position, RunStatistics):
     watermark: Watermark = Watermark()
     time: float | None = None
     """The event time that it has reached, if its keys may span partitions."""
+    combined: dict[int, int] = {}
+    """For other partitions, the offsets before which records may be in this one's shards."""
     placement: list[str] | None = None
     """The rules that put all of its keys here (`placement.py`), or None before the first key."""
     time_units: dict[str, str] | None = None
@@ -127,7 +129,7 @@ class Progress(Position, RunStatistics):
 
     def as_metadata(self) -> str:
         """It goes with the group's offset, where other workers find it without the shards."""
-        text = self.model_dump_json(exclude_defaults=True)
+        text = self.model_dump_json(exclude={"combined"}, exclude_defaults=True)
         return text if len(text.encode()) <= MAX_METADATA_BYTES else ""
 
 

@@ -1,4 +1,4 @@
-"""One input partition, and all that is learnt from it."""
+"""One input partition, with the shards that are stored beside its offset."""
 
 import json
 import math
@@ -132,11 +132,15 @@ class Task:
             reading.part.times = piece.times
         return reading
 
-    def take_in(self, time: float) -> None:
-        """Say that the shards now hold rows of other partitions too, up to this time."""
-        self.progress.placement = []
-        self._reach(time)
+    def note_combined(self, other: Task, time: float) -> None:
+        """The shards have learnt that task's latest rows too, so the two must commit together."""
+        progress = self.progress
+        # A new dictionary, since a shallow copy of the progress may be on its way to a commit.
+        progress.combined = progress.combined | {other.partition: other.progress.offset}
+        progress.placement = []  # no rule puts those keys here, so other workers must follow it
+        self._reach(max(time, progress.time or time))
         self.require_snapshot()
+        other.require_snapshot()
 
     def process(self, piece: Piece, outcome: Outcome) -> None:
         """Count what became of those records, and send their rejects."""

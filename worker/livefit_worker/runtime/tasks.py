@@ -51,8 +51,11 @@ class TaskManager:
         return positions(self._context.definition.topics, self.progress)
 
     @property
-    def can_pool(self) -> bool:
-        """Whether one shard may learn several partitions' rows. These go by a row's partition."""
+    def may_mix_partitions(self) -> bool:
+        """Whether one shard may learn several partitions' rows.
+
+        Joins, loaded models, expiry and other learners all go by the partition that a row came on.
+        """
         definition, model = self._context.definition, self._context.definition.model
         return not (
             definition.labels_topic

@@ -104,7 +104,7 @@ class TimeOrder:
         found = self._merge.take_pieces(self._awaited | others, most_pieces, most_records, before)
         return [replace(piece, times=moments) for _, piece, moments in found]
 
-    def latest(self, taken: list[Piece]) -> int:
+    def home_for(self, taken: list[Piece]) -> int:
         """One of the worker's partitions that is not ahead, and has no row to come before these."""
         later = (self._merge.next_times.keys() & self._own.keys()) - self._leading.keys()
         return min(later) if later else max(taken, key=lambda piece: piece.last_time).partition

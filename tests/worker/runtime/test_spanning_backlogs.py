@@ -1,4 +1,4 @@
-"""Backlogs whose keys span partitions: the others' rows stand in, and shards are pooled."""
+"""Backlogs whose keys span partitions: the others' rows stand in, and shards are combined."""
 
 from functools import partial
 
@@ -7,9 +7,10 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from livefit_worker.runtime import shadow
+from livefit_worker.runtime import stand_ins, tasks
 from livefit_worker.runtime.names import Names
 from livefit_worker.runtime.recovery import Committed
+from livefit_worker.runtime.remote import Remote
 from tests.support.answers import estimates
 from tests.support.backlogs import dealt, meet_backlog, predicted, published, send
 from tests.support.clocks import HOUR, moving_slope, true_fit
@@ -53,11 +54,11 @@ def test_several_workers_predict_a_backlog_from_all_earlier_rows(
 def test_no_row_counts_twice_when_a_worker_stops_reading_the_others(
     stream, start_worker, show, frame, monkeypatch, limit
 ):
-    monkeypatch.setattr(shadow, limit, 0)
+    monkeypatch.setattr(stand_ins, limit, 0)
     stream.create(6)
     meet_backlog(stream, frame, partial(start_worker, **MODEL), 2)
     missed = EARLIER_ROWS - published(stream)["n"].to_numpy()
-    assert (missed[:1000].any(), missed.min(), missed.any()) == (False, 0, True)
+    assert (missed.min(), missed.any()) == (0, True)
     assert_exact_in_the_end(stream, show, frame)
 
 
@@ -68,15 +69,48 @@ def test_a_worker_takes_no_key_from_the_partitions_that_it_only_reads(stream, st
     wait_until(lambda: [health.models for health in healths] == [25, 25])
 
 
-def test_pooled_shards_are_few_and_can_be_handed_over(stream, cluster, start_worker, show, frame):
-    frame = frame.with_columns(partition=pl.col("partition") + 6 * (pl.int_range(ROWS) > 10_000))
+def test_combined_shards_are_few_and_can_be_handed_over(stream, cluster, start_worker, show, frame):
+    frame = dealt(frame, 12)
     stream.create(12)
     send(stream, frame[:-600])
     stream.run(**MODEL)
     engine = Committed(cluster, Names(stream.topic)).engine
-    assert engine.shards_per_model < 12
+    assert sum(len(engine.partition(number).slots) for number in range(12)) <= 4 * KEYS
     healths = [start_worker(**MODEL) for _ in range(2)]
     wait_until(lambda: [len(health.progress) for health in healths] == [6, 6])
     send(stream, frame[-600:], first_id=ROWS - 600)
     wait_until(lambda: predicted(healths) == ROWS)
     assert_exact_in_the_end(stream, show, frame)
+
+
+def test_a_key_that_stays_on_its_partition_keeps_one_shard(stream, cluster, frame):
+    stream.create(6)
+    stays = pl.int_range(ROWS) % 2 == 0
+    frame = frame.with_columns(k=pl.when(stays).then(100 + pl.col("partition")).otherwise("k"))
+    send(stream, frame)
+    stream.run(**MODEL)
+    engine = Committed(cluster, Names(stream.topic)).engine
+    homes = [[k for k in engine.partition(p).slots if int(k) >= 100] for p in range(6)]
+    assert homes == [[str(100 + p)] for p in range(6)]
+
+
+def test_stand_ins_leave_room_for_the_workers_own_rows(stream, start_worker, frame):
+    """Each worker's own shards take most of its bound."""
+    stream.create(2)
+    frame = dealt(frame[:4000], 2).with_columns(k=pl.int_range(4000) // 2 % 1000)
+    start = partial(start_worker, key="k", id="id", max_memory="2MB")
+    meet_backlog(stream, frame, start, 2)
+    assert stream.read(".rejects") == []
+
+
+def test_combined_rows_get_no_stand_ins_though_their_partition_looks_unread(
+    stream, start_worker, frame, monkeypatch
+):
+    """As when a commit has become visible in only some partitions of the state topic."""
+    stream.create(6)
+    send(stream, frame[:9_000])
+    stream.run(**MODEL)
+    monkeypatch.setattr(tasks, "state_ends", lambda context: dict.fromkeys(range(6), 0))
+    monkeypatch.setattr(Remote, "follow", lambda self, until: None)
+    meet_backlog(stream, frame[9_000:], partial(start_worker, **MODEL), 2, 9_000)
+    assert (published(stream)["n"].to_numpy() <= EARLIER_ROWS).all()
