@@ -9,8 +9,9 @@ READY := .venv/ready
 demo: $(READY)
 	$(BIN)/livefit demo
 
+# Thread pools only compete when the tests themselves fill the cores.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m 'not slow'
+	POLARS_MAX_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup -m 'not slow'
 
 test-all: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup

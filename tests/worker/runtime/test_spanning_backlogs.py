@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from pytest import approx
 
+from livefit.engine import Engine
+from livefit.options import Options
 from livefit_worker.runtime import stand_ins, tasks
 from livefit_worker.runtime.names import Names
 from livefit_worker.runtime.recovery import Committed
@@ -94,12 +96,17 @@ def test_a_key_that_stays_on_its_partition_keeps_one_shard(stream, cluster, fram
     assert homes == [[str(100 + p)] for p in range(6)]
 
 
-def test_stand_ins_leave_room_for_the_workers_own_rows(stream, start_worker, frame):
-    """Each worker's own shards take most of its bound."""
+def test_stand_ins_leave_room_for_new_keys(stream, start_worker, frame):
+    """600 keys have a shard on each partition. 400 more fit, but not beside 600 stand-ins."""
     stream.create(2)
-    frame = dealt(frame[:4000], 2).with_columns(k=pl.int_range(4000) // 2 % 1000)
-    start = partial(start_worker, key="k", id="id", max_memory="2MB")
-    meet_backlog(stream, frame, start, 2)
+    row = pl.int_range(ROWS)
+    is_new = (row >= ROWS - 800) & (row % 2 == 0)
+    frame = dealt(frame, 2).with_columns(k=pl.when(is_new).then(row).otherwise(row // 2 % 600))
+    send(stream, frame[:1200])
+    stream.run(key="k", time="t")
+    room = 2_000 * Engine(Options(formula="y ~ x")).store.slot_bytes
+    start = partial(start_worker, key="k", time="t", max_memory=room)
+    meet_backlog(stream, frame[1200:], start, 2, 1200)
     assert stream.read(".rejects") == []
 
 
