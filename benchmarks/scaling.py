@@ -17,6 +17,7 @@ import psutil
 from benchmarks.harness import LIVEFIT, Process, readings
 from benchmarks.testbed import Testbed, as_json, testbed
 from livefit_worker.kafka.cluster import LATEST
+from livefit_worker.kafka.reader import Reader
 from livefit_worker.local.broker import free_ports
 from livefit_worker.runtime.names import Names
 from livefit_worker.runtime.recovery import Committed
@@ -49,6 +50,11 @@ class Fleet:
         ):
             assert all(worker.poll() is None for worker in self.workers)
             time.sleep(0.1)
+
+    def predictions(self) -> bytes:
+        cluster = self.bed.cluster
+        with Reader(cluster, cluster.partitions(self.names.predictions)) as reader:
+            return b"\n".join(v for _, found in reader.to_end() for v in found.values.to_list())
 
     def cpu_s(self) -> float:
         return sum(sum(psutil.Process(worker.pid).cpu_times()[:2]) for worker in self.workers)

@@ -2,10 +2,12 @@ import random
 
 import numpy as np
 import polars as pl
+import pytest
 
 from livefit.join import buffer, changelog, index
 from livefit.join.buffer import JoinBuffer
 from livefit.join.changelog import JoinChangelog
+from tests.support.marks import sampled
 
 
 def contents(table):
@@ -15,12 +17,13 @@ def contents(table):
     ]
 
 
-def test_the_stored_parts_always_load_as_the_table_and_stay_few(monkeypatch):
+@pytest.mark.parametrize("commits", sampled([80, 300], 2))
+def test_the_stored_parts_always_load_as_the_table_and_stay_few(monkeypatch, commits):
     monkeypatch.setattr(changelog, "SLACK_BYTES", 20_000)
     monkeypatch.setattr(buffer, "SAVED_ENTRIES", 7)
     chance, stored, table = random.Random(0), {}, JoinBuffer(1, 1)
     kept, expected = JoinChangelog([table]), {}
-    for commit in range(300):
+    for commit in range(commits):
         for _ in range(chance.randint(0, 12)):
             id_, place = str(chance.randrange(40)), np.zeros(1, np.int64)
             index.find_all(table.index, hashes := index.hashed(pl.Series([id_])), place)

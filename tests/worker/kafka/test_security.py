@@ -11,6 +11,7 @@ from livefit_worker.local.broker import HOST, free_ports, local_kafka
 from livefit_worker.local.jars import MissingToolError
 from tests.conftest import unavailable
 from tests.support.answers import D, assert_fit_of_d
+from tests.support.marks import sampled
 from tests.support.streams import COMPACTED, Stream, wait_until
 
 pytestmark = pytest.mark.xdist_group("security")
@@ -110,7 +111,7 @@ def trust(secured):
     return f"--tls-ca={secured[2] / 'ca.pem'}"
 
 
-@pytest.mark.parametrize("way", ["SCRAM-SHA-512", "PLAIN", "mutual TLS"])
+@pytest.mark.parametrize("way", sampled(["SCRAM-SHA-512", "PLAIN", "mutual TLS"], 2))
 def test_a_pipeline_needs_only_the_listed_acls(stream, secured, run, trust, way):
     allow(stream)
     flags, listener = ["--username=app", "--sasl-mechanism", way], "SASL_SSL"

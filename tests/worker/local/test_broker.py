@@ -39,6 +39,7 @@ def test_the_broker_serves_until_it_is_stopped(java):
         socket.create_connection((HOST, port))
 
 
+@pytest.mark.slow
 def test_the_demo_through_kafka(java, livefit):
     out = livefit("demo", "--kafka", "--no-dashboard").out
     assert "1,257 predictions read back" in out

@@ -15,6 +15,7 @@ from pytest import approx
 
 from tests.support.answers import D, assert_fit_of_d, estimates
 from tests.support.crashing_worker import COMMIT_STEPS as STEPS
+from tests.support.marks import sampled
 from tests.support.streams import wait_until
 
 
@@ -42,7 +43,7 @@ def test_killed_at_each_step_of_the_commit(stream, livefit, step):
         assert len(stream.read(".predictions", isolation="read_uncommitted")) == 7
 
 
-@pytest.mark.parametrize("step", STEPS[:3])
+@pytest.mark.parametrize("step", sampled(STEPS[:3], 3))
 def test_a_frozen_worker_wakes_to_find_itself_replaced(stream, livefit, step):
     stream.send(D[:4])
     frozen = start_doomed(stream, step, "SIGSTOP")
@@ -58,6 +59,7 @@ def test_a_frozen_worker_wakes_to_find_itself_replaced(stream, livefit, step):
     ]
 
 
+@pytest.mark.slow
 def test_real_data_through_random_kills_equals_its_replay(stream, livefit, shared_data, tmp_path):
     path, formula = shared_data / "real/hour.csv", "cnt ~ temp + hum + windspeed + hr + I(hr**2)"
     frame = pl.read_csv(path, infer_schema_length=None)

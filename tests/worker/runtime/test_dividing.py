@@ -1,5 +1,6 @@
 """Each worker holds its own partitions' models, and others' shards only where keys span."""
 
+import itertools
 import json
 import struct
 import time
@@ -13,6 +14,7 @@ from livefit import LivefitError, Regression, memory
 from livefit_worker.kafka.reader import Reader
 from livefit_worker.runtime.remote import REFRESH_S
 from tests.support.answers import D, assert_fit_of_d, estimates
+from tests.support.marks import sampled
 from tests.support.streams import wait_until
 
 KEYS = range(200)
@@ -44,12 +46,15 @@ def stored_keys(stream):
 
 @pytest.mark.parametrize(
     ("key", "partitioner", "spelt"),
-    [
-        ("@key", "murmur2_random", str),
-        ("@key", "consistent_random", lambda key: struct.pack(">q", key)),
-        ("@key", "murmur2_random", lambda key: json.dumps({"schema": None, "payload": key})),
-        ("k", "consistent_random", str),
-    ],
+    sampled(
+        [
+            ("@key", "murmur2_random", str),
+            ("@key", "consistent_random", lambda key: struct.pack(">q", key)),
+            ("@key", "murmur2_random", lambda key: json.dumps({"schema": None, "payload": key})),
+            ("k", "consistent_random", str),
+        ],
+        3,
+    ),
 )
 def test_workers_read_no_state_of_others(
     stream, start_worker, show, monkeypatch, key, partitioner, spelt
@@ -69,8 +74,10 @@ def test_workers_read_no_state_of_others(
     assert_fit_of_d(show("--key", "7"))
 
 
-@pytest.mark.parametrize("options", [{}, {"window": "1h", "compare": "river-sgd"}])
-@pytest.mark.parametrize("key", ["k", "@key"])
+@pytest.mark.parametrize(
+    ("key", "options"),
+    sampled(itertools.product(["k", "@key"], [{}, {"window": "1h", "compare": "river-sgd"}]), 3),
+)
 def test_only_keys_that_span_are_held_twice(stream, start_worker, show, key, options):
     stream.create(2)
     first, second = two_workers(start_worker, key=key, **options)

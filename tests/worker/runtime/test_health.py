@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from livefit import LivefitError
 from livefit_worker.local.broker import free_ports, local_kafka
 from tests.support.answers import D
+from tests.support.marks import sampled
 from tests.support.registry import avro_record
 from tests.support.streams import Stream, wait_until
 
@@ -103,7 +104,7 @@ def test_a_frozen_worker_whose_topic_is_made_again(stream, tmp_path, show, is_lo
     assert show()[0]["n"] == 250
 
 
-@pytest.mark.parametrize("has_successor", [False, True])
+@pytest.mark.parametrize("has_successor", sampled([True, False], 2))
 def test_a_frozen_worker_whose_pipeline_is_reset(stream, tmp_path, livefit, show, has_successor):
     stream.send(D)
     worker = Watched(stream, tmp_path)

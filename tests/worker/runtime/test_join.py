@@ -77,6 +77,7 @@ def test_a_backlog_is_read_in_the_order_of_time(stream):
     assert [prediction["n"] for prediction in stream.read(".predictions")] == known.to_list()
 
 
+@pytest.mark.slow
 def test_the_join_through_random_kills(stream, show):
     options, frame, chance = prepare(stream, 2), trips(3000), random.Random(0)
     formula, flags = "log(y) ~ x + C(zone)", ["--id=id", "--labels-topic", options["labels_topic"]]

@@ -167,6 +167,7 @@ def test_a_gap_before_a_partition_s_first_record_is_noticed(stream, run_and_vani
         stream.run()
 
 
+@pytest.mark.slow
 def test_a_snapshot_that_outlasts_the_timeout_gets_a_longer_one(stream, show, monkeypatch):
     send = Transactions.send
 

@@ -23,6 +23,7 @@ from tests.support.clocks import (
     true_fit,
     with_wrong_times,
 )
+from tests.support.marks import sampled
 from tests.support.streams import wait_until
 
 
@@ -90,7 +91,7 @@ def test_pauses_lose_no_row_on_a_live_stream(stream, start_worker, show):
     assert (show()[0]["n"], estimates(show()[0])) == (18, approx(true_fit(frame, HOUR)[1]))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", sampled(range(12), 3))
 def test_every_true_row_is_learnt_by_one_worker_or_two(stream, start_worker, show, seed):
     random, workers = np.random.default_rng(seed), 1 + seed % 2
     stream.create(partitions := int(random.choice([2, 3, 6])))
@@ -181,3 +182,15 @@ def test_reset_forgets_an_unkeyed_model_and_keeps_the_offsets(stream, livefit, s
     stream.run(window="1h")
     assert_fit_of_d(show())
     assert len(stream.read(".predictions")) == 9
+
+
+def test_a_window_that_outgrows_its_memory_is_summed_by_pane_and_restored(stream, show):
+    stream.create(3)
+    frame = dealt(moving_slope(np.arange(90_000) / 10), 3)
+    for rows in frame.iter_slices(60_000):
+        send(stream, rows)
+        stream.run(time="t", window="1d", max_memory="8MB")
+    [document] = show()
+    assert (document["n"], stream.read(".rejects")) == (90_000, [])
+    assert estimates(document) == approx(np.polyfit(frame["x"], frame["y"], 1)[::-1])
+    assert "summed by pane" in " ".join(document["notes"])

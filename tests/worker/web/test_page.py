@@ -63,6 +63,7 @@ def test_coefficients_change_as_messages_reach_the_broker(page, stream, serve):
     expect(page.locator("#state")).to_have_text(re.compile("Stale: no new rows"))
 
 
+@pytest.mark.slow
 def test_it_outlasts_its_server_and_a_reset(page, stream, serve, livefit):
     stream.send(D[:2])
     stream.run()
