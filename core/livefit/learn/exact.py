@@ -36,19 +36,23 @@ class ExactLearner(Listener):
         return self._settings
 
     def predict_learn(self, z: Floats, slots: Ints, results: Floats, learn: bool) -> None:
-        store, (rules, work), done, self.was_short = self.store, self.settings(), 0, False
+        store, (rules, work), done = self.store, self.settings(), 0
+        is_full = self.was_short = False
         while (
             done := loop.predict_learn(
-                store.arrays, rules, work, slots, z, learn, results, done, self.was_short
+                store.arrays, rules, work, slots, z, learn, results, done, is_full
             )
         ) < len(z):
             slot, arrays = int(slots[done]), store.arrays
             rows = arrays.statistics[arrays.metadata["leader"][slot]]["whole"]["n"]
-            if (self.was_short or rows > panes.EXACT_ROWS) and panes.can_sum(arrays, rules, slot):
+            is_tight = is_full or store.spare_bytes < store.max_bytes * panes.SPARE_SHARE
+            if (is_tight or rows > panes.EXACT_ROWS) and panes.can_sum(arrays, rules, slot):
                 panes.sum_up(arrays, rules, slot, work)
                 self.relink([slot])
+                self.was_short |= is_tight
             else:
-                self.was_short = not store.make_room(slot, window.wanted_size(arrays, rules, slot))
+                is_full = not store.make_room(slot, window.wanted_size(arrays, rules, slot))
+                self.was_short |= is_full
 
     def score(self, z: Floats, slots: Ints, results: Floats, published: Floats) -> None:
         scoring.score(self.store.arrays.statistics, slots, z, published, results)

@@ -21,6 +21,8 @@ from livefit.state.arrays import WEIGHT_TOTALS, Record, ShardArrays
 
 EXACT_ROWS, PANES = 1_000_000, 240
 UNSUMMED_ROWS = 16_384
+SPARE_SHARE = 0.5
+"""With less of the memory to spare, any such window is summed, or one ring would take it all."""
 MOST_SUMMED_ROWS = 1 << 18
 """Late rows make more pieces of old panes. Past this many, those are summed again."""
 

@@ -185,12 +185,14 @@ def test_reset_forgets_an_unkeyed_model_and_keeps_the_offsets(stream, livefit, s
 
 
 def test_a_window_that_outgrows_its_memory_is_summed_by_pane_and_restored(stream, show):
-    stream.create(3)
-    frame = dealt(moving_slope(np.arange(90_000) / 10), 3)
-    for rows in frame.iter_slices(60_000):
+    """And it leaves room for the shard of another partition."""
+    stream.create(2)
+    frame = moving_slope(np.arange(100_000) / 10)
+    frame = frame.with_columns(partition=pl.int_range(pl.len()) // 80_000)
+    for rows in frame.partition_by("partition"):
         send(stream, rows)
         stream.run(time="t", window="1d", max_memory="8MB")
     [document] = show()
-    assert (document["n"], stream.read(".rejects")) == (90_000, [])
+    assert (document["n"], stream.read(".rejects")) == (100_000, [])
     assert estimates(document) == approx(np.polyfit(frame["x"], frame["y"], 1)[::-1])
     assert "summed by pane" in " ".join(document["notes"])
