@@ -121,6 +121,29 @@ class WrongClocks:
                 yield row["k"], row["x"], row["y"], 1
 
 
+class SpanningKeys:
+    """Models that forget nothing, so that the fit shows any row that a backlog lost or doubled."""
+
+    suffixes = ("",)
+
+    @staticmethod
+    def flags(topic):
+        return ["y ~ x", "--key=k", "--time=t"]
+
+    @staticmethod
+    def messages(chance):
+        for i in itertools.count():
+            yield (
+                "",
+                f"row-{i}",
+                reading(chance) | {"k": str(chance.randrange(300)), "t": 1.7e9 + i},
+            )
+
+    @staticmethod
+    def weighted_rows(rows):
+        return ((row["k"], row["x"], row["y"], 1) for row in rows)
+
+
 LOADS = LateLabels, ManyKeys, WrongClocks
 
 

@@ -7,7 +7,7 @@ from livefit_worker.local.jars import MissingToolError
 from tests.chaos import faults
 from tests.chaos.checker import ViolationError
 from tests.chaos.cluster import faulty_cluster
-from tests.chaos.loads import LateLabels, ManyKeys
+from tests.chaos.loads import LateLabels, ManyKeys, SpanningKeys
 from tests.chaos.rounds import play_round
 from tests.conftest import unavailable
 from tests.support.streams import Stream, wait_until
@@ -35,6 +35,13 @@ def test_many_keys_through_faults(cluster):
     plan = ["kill -9 after commit_transaction", "kill -9 while restoring"]
     plan += ["a restore from compacted state", "group offsets expired"]
     assert play_round(cluster, ManyKeys, plan, random.Random(0))["learnt"]
+
+
+@pytest.mark.slow
+def test_backlogs_of_spanning_keys_through_faults(cluster):
+    plan = ["kill -9 before commit_transaction", "frozen past its timeouts"]
+    plan += ["kill -9 after commit_transaction", "all connections cut"]
+    assert play_round(cluster, SpanningKeys, plan, random.Random(0))["learnt"]
 
 
 def test_a_pipeline_s_topics_have_as_many_replicas_as_its_input(cluster):
