@@ -22,12 +22,8 @@ parser.add_argument("--faults", type=int, default=500)
 parser.add_argument("--seed", type=int, default=0)
 arguments = parser.parse_args()
 
-chance, started, done, totals = (
-    random.Random(arguments.seed),
-    time.monotonic(),
-    Counter(),
-    Counter(),
-)
+chance, started = random.Random(arguments.seed), time.monotonic()
+done, totals = Counter(), Counter()
 faults = plan(chance, arguments.faults)
 print(f"seed {arguments.seed}", flush=True)
 with faulty_cluster() as cluster:

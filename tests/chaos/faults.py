@@ -74,6 +74,7 @@ def restore_from_compacted_state(game):
 
 def expire_the_offsets(game):
     """Deleting an empty group is what the broker does when its offsets expire."""
+    game.await_progress()  # or there may be no group yet
     game.stop(list(game.workers))
     wait_until(game.delete_group, 120)
     for _ in range(3):

@@ -40,14 +40,14 @@ def assert_exact_in_the_end(stream, show, frame):
         assert (document["n"], estimates(document)) == (n, approx(coefficients))
 
 
-@pytest.mark.parametrize("history", [0, 9_000])
+@pytest.mark.parametrize(("history", "compare"), [(0, "river-sgd"), (9_000, [])])
 def test_several_workers_predict_a_backlog_from_all_earlier_rows(
-    stream, start_worker, show, frame, history
+    stream, start_worker, show, frame, history, compare
 ):
     stream.create(6)
     send(stream, frame[:history])
-    stream.run(**MODEL)
-    meet_backlog(stream, frame[history:], partial(start_worker, **MODEL), 2, history)
+    stream.run(**(model := MODEL | {"compare": compare}))
+    meet_backlog(stream, frame[history:], partial(start_worker, **model), 2, history)
     assert published(stream)["n"].to_list() == EARLIER_ROWS.tolist()
     assert_exact_in_the_end(stream, show, frame)
 

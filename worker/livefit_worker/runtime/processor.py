@@ -129,6 +129,8 @@ class Processor:
         """
         if not (read and self.order.is_behind and self._manager.may_mix_partitions):
             return None
+        if self._context.definition.model.added_learners:  # each shard's must be ready to go live
+            return None
         home = self.order.home_for([piece for piece, _ in read])
         for piece, reading in read:
             reading.part.home = None if piece.partition == home else home

@@ -54,14 +54,11 @@ class TaskManager:
     def may_mix_partitions(self) -> bool:
         """Whether one shard may learn several partitions' rows.
 
-        Joins, loaded models, expiry and other learners all go by the partition that a row came on.
+        Joins, loaded models and expiry all go by the partition that a row came on.
         """
-        definition, model = self._context.definition, self._context.definition.model
+        definition = self._context.definition
         return not (
-            definition.labels_topic
-            or definition.has_unplaced
-            or model.expire_keys
-            or model.added_learners
+            definition.labels_topic or definition.has_unplaced or definition.model.expire_keys
         )
 
     def assign(self, partitions: list[int]) -> bool:
