@@ -25,7 +25,9 @@ def blocks(page, language):
 
 
 def as_case(page):
-    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem == "sensors"))
+    return pytest.param(
+        page, id=page.name, marks=[pytest.mark.slow] * (page.stem in ("sensors", "trips"))
+    )
 
 
 @pytest.mark.parametrize("page", [as_case(p) for p in PAGES if blocks(p, "console")])

@@ -152,7 +152,7 @@ def test_rows_that_come_newest_first_do_not_turn_the_clock_back(forgetting):
 
 
 @pytest.mark.parametrize("forgetting", [{"window": HOUR}, {"half_life": 300}])
-@pytest.mark.parametrize("seed", sampled(range(40), 3))
+@pytest.mark.parametrize("seed", sampled(range(40), 5))
 def test_every_true_row_is_learnt_on_any_partitions(forgetting, seed):
     random = np.random.default_rng(seed)
     frame = troubled(random, 1500, random.choice([1, 2, 6]))

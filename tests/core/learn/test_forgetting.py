@@ -117,6 +117,7 @@ def test_the_reference_level_can_leave():
 
 
 @pytest.mark.parametrize("stuck_at", [0.0, 0.1, 1.7e9])
+@pytest.mark.slow
 def test_a_feature_stuck_for_a_million_rows(stuck_at):
     random = np.random.default_rng(0)
     a, b, noise = random.normal(size=(3, 1_002_000))

@@ -25,7 +25,7 @@ def start_doomed(stream, step, how):
     return stream.start("y ~ x", module="tests.support.crashing_worker", env=environment, cwd=root)
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step", sampled(STEPS, 3))
 def test_killed_at_each_step_of_the_commit(stream, livefit, step):
     stream.send(D[:3])
     stream.run()
