@@ -18,7 +18,7 @@ from livefit.state.arrays import FIGURES, NOBODY, SLOT_ARRAYS, SLOT_METADATA, Sl
 
 POOL_SLACK = 0.125
 FEW_SHARDS = 0.02
-"""Up to this share, removing shards one by one is quicker than copying all the others."""
+"""Up to this share, shards are removed one by one, to spare a copy of all the others."""
 GROUP_BYTES = 4 << 20
 """Shards are copied so many at a time, so that saving or widening needs little memory itself."""
 _FREE = -2

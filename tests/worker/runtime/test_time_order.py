@@ -12,7 +12,7 @@ from pytest import approx
 from livefit import Regression
 from livefit_worker.runtime import time_order
 from tests.support.answers import D, assert_fit_of_d, estimates
-from tests.support.backlogs import dealt, error, meet_backlog, published, send
+from tests.support.backlogs import dealt, error, meet_backlog, predicted, published, send
 from tests.support.clocks import (
     DAY,
     HOUR,
@@ -84,9 +84,7 @@ def test_pauses_lose_no_row_on_a_live_stream(stream, start_worker, show):
     producer = stream.producer()
     for number, row in enumerate(frame.iter_slices(1), 1):
         send(stream, row, producer=producer)
-        wait_until(
-            lambda count=number: sum(p.predictions for p in health.progress.values()) == count
-        )
+        wait_until(lambda count=number: predicted([health]) == count)
     wait_until(lambda: show()[0]["learnt"] == 54)
     assert (show()[0]["n"], estimates(show()[0])) == (18, approx(true_fit(frame, HOUR)[1]))
 
@@ -141,7 +139,7 @@ def test_a_partition_behind_an_open_transaction_holds_nothing_up_for_long(
     stream.send([D[0]] * 12_000, producer, partition=0)
     health = start_worker()
     stream.send(D, partition=1)
-    wait_until(lambda: sum(p.predictions for p in health.progress.values()) == 5)
+    wait_until(lambda: predicted([health]) == 5)
 
 
 def test_a_lasting_share_of_wrong_times_is_counted_and_raises_an_alarm(stream, start_worker):

@@ -52,7 +52,8 @@ class Output:
         def send() -> None:
             lines = rows_as_json(pl.concat([outcome.predictions for *_, outcome in sent]))
             for partition, keys, outcome in sent:
-                kept, count = keys.take(outcome.accepted), len(outcome.accepted)
+                kept = keys.take(outcome.accepted) if outcome.rejects else keys
+                count = len(outcome.accepted)
                 self._send(self.names.predictions, partition, kept, lines.take(slice(count)))
                 lines = lines.take(slice(count, None))
 

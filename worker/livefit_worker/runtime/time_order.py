@@ -20,7 +20,7 @@ from livefit_worker.settings.fields import MESSAGE_TIME
 MAX_WAIT_S = 5
 """For a partition that has records and gives none, as behind an open transaction."""
 LEAST_RECORDS = 4_000
-"""Of each partition in a step, since each part of one costs as much as 700 records."""
+"""Of each partition in a step, since each part of one has a cost of its own."""
 BURST_ROWS, BURST_S = 100, 10
 """So many rows at once, whose middle half spans so long, are a backlog, however short."""
 
