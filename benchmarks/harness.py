@@ -82,4 +82,8 @@ def report(title: str, ours: list[Result], peers: list[Result]) -> None:
     ratio = f"{statistics.median(ratios):.2f}×"
     ratio += f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
     costs = (" / ".join(medians(field)) for field in ("cpu_ns", "peak_mb"))
-    print("| " + " | ".join([title, *medians("rate"), ratio, *costs]) + " |", flush=True)
+    print_row(title, *medians("rate"), ratio, *costs)
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

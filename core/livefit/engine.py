@@ -5,7 +5,6 @@ import itertools
 import math
 import pkgutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import polars as pl
 
 from livefit import memory
 from livefit import results as out
+from livefit.alarms import Alarm, alarms_in
 from livefit.design import lags, rows
 from livefit.design.inputs import TIME
 from livefit.design.matrix import Design
@@ -23,9 +23,9 @@ from livefit.jit import Floats, Ints
 from livefit.join.join import Arrivals, Finish, Join, Settled
 from livefit.learn import panes
 from livefit.learn.clock import PUNCTUAL_S
-from livefit.learn.exact import ExactLearner
+from livefit.learn.exact import PROMPT, ExactLearner
 from livefit.learn.learner import AddedLearner, Learner
-from livefit.options import EXACT, LEARNERS, Options
+from livefit.options import EXACT, LEARNERS, FitRequest, Options
 from livefit.parts import STAND_IN, UNPLACED, Key
 from livefit.report import comparison, inference
 from livefit.report.documents import Fit, Scores
@@ -35,7 +35,7 @@ from livefit.state import expiry
 from livefit.state.partition import Partition
 from livefit.state.routing import CHUNK_ROWS, KEYED_CHUNK_ROWS, Router
 from livefit.state.store import Store
-from livefit.step import Alarm, Merged, Part, Step
+from livefit.step import Merged, Part, Step
 
 __all__ = ["Arrivals", "Engine", "Join", "Part", "Partition", "Settled"]
 
@@ -62,7 +62,7 @@ class Engine:
         self._partitions: dict[int, Partition] = {}
         self._timer, self.seconds = timer, {learner.name: 0.0 for learner in self._learners}
         if self._added:  # Learners' times are compared, and loading a kernel is no part of them.
-            self._predict_learn(store.arrays.windows, np.empty(0, np.int64), True, None)
+            self._predict_learn(store.arrays.windows, np.empty(0, np.int64), True)
             self.seconds = dict.fromkeys(self.seconds, 0.0)
 
     def __len__(self) -> int:
@@ -209,8 +209,14 @@ class Engine:
                 break
             # 3. Predict, learn and score.
             kinds = z[:, *rows.KIND].copy() if self.options.window else None
-            published = parts[0].published and partial(merged.published, indexes)
-            found = self._predict_learn(z, slots, learn, published)
+            found = self._predict_learn(z, slots, learn)
+            if parts[0].published:
+                self._assess(z, slots, found, learn, *merged.recall(indexes, found))
+                merged.keep(indexes, found)
+            else:
+                self._assess(z, slots, found, learn, found, PROMPT)
+            if self.options.learner != EXACT:
+                out.publish_other(found, out.SIZE, self.options.min_rows)
             if self.exact.was_short:
                 crowded = np.flatnonzero(z[:, *rows.KIND] != kinds).tolist()
                 rejects |= dict.fromkeys(indexes[crowded].tolist(), self._shortage("window space"))
@@ -220,15 +226,18 @@ class Engine:
                 results[:, indexes if refused else chosen] = found
             # 4. Note what the rows have shown.
             if not is_atomic:
-                alarms += self._alarms(found, slots)
+                alarms += alarms_in(
+                    found, z, slots, indexes, store.keys, store.layout, self.options
+                )
                 is_repeatable &= not (self.exact.was_short or len(store.shared(slots)))
         is_repeatable &= layout is store.layout and unplaced == len(store.slots[UNPLACED])
-        steps = merged.steps(results, rejects)
+        is_repeatable &= store.shares.keys() <= {parts[0].partition}
+        steps = merged.steps(results, rejects, alarms)
         for step, part in zip(steps, parts, strict=True) if not is_atomic else ():
             step.count(awaits_labels=bool(part.published))
             has_met_limit = any(isinstance(why, Circumstance) for why in step.rejects.values())
             step.is_repeatable = is_repeatable and not (has_met_limit or part.published)
-        steps[0].alarms, steps[0].expired = alarms, expired
+        steps[0].expired = expired
         return steps
 
     def predict(self, key: Key, row: Mapping[str, Any]) -> out.Prediction:
@@ -242,8 +251,8 @@ class Engine:
             raise LivefitError(step.rejects[0])
         return out.as_prediction(step.results.data)
 
-    def savepoint(self, slot: int) -> Callable[[], None]:
-        """A function that undoes the steps for this slot that have learnt nothing."""
+    def savepoint(self, slot: int | slice) -> Callable[[], None]:
+        """A function that undoes the steps for these slots that have learnt nothing."""
         undo_store, units = self.store.savepoint(slot), dict(self.time_units.settled)
 
         def undo() -> None:
@@ -262,18 +271,16 @@ class Engine:
         leaders, learnt = self.store.leaders, self.store.arrays.statistics["whole"]["learnt"]
         return list(itertools.compress(leaders, learnt[list(leaders.values())] > 0))
 
-    def fits(
-        self, keys: Iterable[Key], with_sums: bool = False, level: float | None = None
-    ) -> list[Fit]:
+    def fits(self, keys: Iterable[Key], request: FitRequest | None = None) -> list[Fit]:
         """Refit these models now."""
         store, publisher = self.store, self.options.learner
-        fits = inference.fits(self.exact, list(keys), with_sums, level or self.options.level)
+        fits = inference.fits(self.exact, list(keys), request or FitRequest())
         for fit in fits:
             slots = store.ring(store.leaders[fit.key])
             for learner in self._added:
                 fit.compared.append(comparison.compared(learner, slots, store.layout, fit))
             has_panes = store.options.window and panes.are_used(store.arrays, slots)
-            fit.notes += notes(fit, store.layout, bool(has_panes))
+            fit.notes += notes(fit, store.layout, store.options, bool(has_panes))
         return fits if publisher == EXACT else [comparison.published_by(f, publisher) for f in fits]
 
     def overall_scores(self) -> dict[str, Scores]:
@@ -337,11 +344,6 @@ class Engine:
             refused |= {int(places[row]): reason for row, reason in own.items()}
         return slots, refused
 
-    def _alarms(self, results: Floats, slots: Ints) -> list[Alarm]:
-        drifts, wilds = results[out.ALARM], results[out.WILD] > 0
-        found = np.flatnonzero((drifts != 0) | wilds).tolist()
-        return [Alarm(self.store.keys[slots[row]], drifts[row], wilds[row]) for row in found]
-
     def _shift_lags(self, values: Floats, slots: Ints) -> None:
         lags.shift(values, self._lags, slots, self.store.arrays.histories)
         self.store.arrays.metadata["changed"][slots] = True
@@ -369,21 +371,20 @@ class Engine:
     def _shortage(self, need: str) -> str:
         return memory.shortage(self.store.max_bytes, need)
 
-    def _predict_learn(
-        self, z: Floats, slots: Ints, learn: bool, published: Callable[[Floats], Floats] | None
-    ) -> Floats:
+    def _predict_learn(self, z: Floats, slots: Ints, learn: bool) -> Floats:
         results = self.new_results(len(z))
         for learner in self._learners:
             started = self._timer()
             learner.predict_learn(z, slots, results, learn)
             self.seconds[learner.name] += self._timer() - started
-        if learn:
-            scored = np.ascontiguousarray(published(results)) if published else results
-            for learner in self._learners:
-                learner.score(z, slots, results, scored)
-        if self.options.learner != EXACT:
-            out.publish_other(results, out.SIZE, self.options.min_rows)
         return results
+
+    def _assess(
+        self, z: Floats, slots: Ints, results: Floats, learn: bool, published: Floats, origins: Ints
+    ) -> None:
+        self.exact.assess(z, slots, results, learn, published, origins)
+        for learner in self._added if learn else ():
+            learner.score(z, slots, results, published)
 
 
 def _reject(

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -34,6 +34,7 @@ LEARNERS = {
 TimeUnit = Literal["unix", "s", "ms", "us", "ns", "days", "spreadsheet", "year", "yyyymmdd"]
 TimeUnitRules = Annotated[dict[str, TimeUnit], BeforeValidator(lambda given: one_each(given))]
 LearnerName = Annotated[str, AfterValidator(lambda name: _a_learner(name))]
+Inference = Literal["calibrated", "classical"]
 RiverSetting = Literal["lr", "intercept_lr", "l2", "alpha", "beta", "smoothing"]
 
 
@@ -63,6 +64,12 @@ class Options(BaseModel):
     """fit only this many of the latest rows (500), or this long a time (2h)"""
     ridge: float = Field(0, ge=0, le=1e100)
     """penalise the squared coefficients, but for the intercept, by this much"""
+    loss: Literal["squared", "huber"] = "squared"
+    """huber makes rows with large errors weigh less, and leaves gross ones out"""
+    pool: float = Field(0, ge=0, le=1e15)
+    """lean each key's fit on the fit of all keys, as if by this many rows"""
+    inference: Inference = "calibrated"
+    """classical always gives the textbook's standard errors and intervals"""
     min_rows: int = Field(1, ge=1, le=10**15)
     """predict only from at least this many rows"""
     level: float = Field(0.95, ge=0.5, le=0.9999)
@@ -207,7 +214,7 @@ class Options(BaseModel):
     @property
     def may_skip_rows(self) -> bool:
         """Whether a row with all its features and its target may still go unlearnt."""
-        return self.forgets_by_time or bool(self.weight)
+        return self.forgets_by_time or bool(self.weight) or self.loss == "huber"
 
     @property
     def needs_time(self) -> bool:
@@ -236,6 +243,15 @@ class Options(BaseModel):
         ours, theirs = (options.model_dump(include=names) for options in (self, other))
         changed = (name for name in ours if ours[name] != theirs[name])
         return "; ".join(f"{n.replace('_', '-')} {ours[n]!r}, not {theirs[n]!r}" for n in changed)
+
+
+class FitRequest(NamedTuple):
+    """What a document should have beyond the usual, and how it should differ from the options."""
+
+    sums: bool = False
+    covariance: bool = False
+    level: float | None = None
+    inference: Inference | None = None
 
 
 def explain(error: ValidationError, spell: Any = str) -> str:

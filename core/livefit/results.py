@@ -10,22 +10,28 @@ import polars as pl
 from livefit.jit import Floats
 
 PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, DEVIATION, N, STATUS = range(8)
-LEARNT, ALARM, LEARNING, WILD, LATE = range(8, SIZE := 13)
-"""The results' rows. ALARM is a drift alarm's direction. LEARNT, WILD and LATE are the changes in
-those counts, which fall when a row shows that earlier ones were misjudged.
+NUMBER, ALARM, OUTLIER, LEARNT, LEARNING, WILD, LATE = range(8, SIZE := 15)
+"""The results' rows. NUMBER is the row's among those of its model. ALARM is what
+`livefit.learn.drift.watch` found, if that is news. OUTLIER is a column with a gross value, or minus
+one with a mark. LEARNT, WILD and LATE are the changes in those counts, which fall when a row shows
+that earlier ones were misjudged.
 Then comes a row for the predictions of each of `Options.others`."""
 SHOWN = PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS, LEARNING
 SCORED = PREDICTION, UPPER, DEVIATION, STATUS
-"""What scoring needs of a prediction."""
+LATER_SCORED = LOWER, NUMBER
+"""What scoring needs of a prediction. Older waiting rows were stored without the second group."""
+DISCOUNTED, STARTED_AGAIN = 1.0, 2.0
+"""What Huber's loss puts in OUTLIER, until the row is assessed."""
 
-STATUSES = ("ok", "undetermined", "missing_feature")
-OK, UNDETERMINED, MISSING_FEATURE = range(3)
+STATUSES = ("ok", "undetermined", "missing_feature", "extrapolated")
+OK, UNDETERMINED, MISSING_FEATURE, EXTRAPOLATED = range(4)
 _STATUS_COLUMN = pl.Series("status", STATUSES, pl.Enum(STATUSES))
 
-UNLEARNT = ("missing_feature", "no_target", "zero_weight", "too_old", "wild_time")
+UNLEARNT = ("missing_feature", "no_target", "zero_weight", "too_old", "wild_time", "outlier")
 """Why a row that has a prediction is not learnt."""
 LEARNINGS = ("learnt", *UNLEARNT, "provisional", "awaits_label")
-LACKS_FEATURE, NO_TARGET, ZERO_WEIGHT, TOO_OLD, WILD_TIME, PROVISIONAL, AWAITS_LABEL = range(1, 8)
+LACKS_FEATURE, NO_TARGET, ZERO_WEIGHT, TOO_OLD, WILD_TIME, IS_OUTLIER = range(1, 7)
+PROVISIONAL, AWAITS_LABEL = range(7, 9)
 _LEARNING_COLUMN = pl.Series("learning", LEARNINGS, pl.Enum(LEARNINGS))
 _read_result = struct.Struct("3d24x2d").unpack_from
 
@@ -55,7 +61,10 @@ def publish_other(results: Floats, row: int, min_rows: int) -> None:
     results[[PREDICTION, row]] = results[[row, PREDICTION]]
     results[PREDICTION, results[N] < min_rows] = results[[LOWER, UPPER, Z_SCORE]] = math.nan
     complete = results[STATUS] != MISSING_FEATURE
-    results[STATUS, complete] = np.where(np.isnan(results[PREDICTION, complete]), UNDETERMINED, OK)
+    known = np.where(results[STATUS, complete] == EXTRAPOLATED, EXTRAPOLATED, OK)
+    results[STATUS, complete] = np.where(
+        np.isnan(results[PREDICTION, complete]), UNDETERMINED, known
+    )
 
 
 def as_columns(results: Floats, others: list[str], with_learning: bool) -> list[pl.Series]:

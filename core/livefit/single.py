@@ -12,19 +12,25 @@ from livefit.design import program
 from livefit.engine import Engine
 from livefit.jit import Bytes, brief_kernel
 from livefit.jit.bundle import Bundle, unpack
-from livefit.learn import loop, scoring
+from livefit.learn import loop
+from livefit.learn.assess import assess
+from livefit.learn.exact import PROMPT
 
 
 @brief_kernel
 def _step(memory: Bytes, kind: Any, learn: bool) -> bool:
-    steps, stack, values, z, rejects, arrays, rules, work, slots, results = unpack(memory, kind)
+    (steps, stack, values, z, rejects), model, (results, diagnostics, origins) = unpack(
+        memory, kind
+    )
+    arrays, rules, work, slots = model
     if program.evaluate(steps, stack, values, z, rejects):
         return False
     start, is_short = len(z) - 1, not len(z)  # as literals, they would compile the loop again
-    if not loop.predict_learn(arrays, rules, work, slots, z, learn, results, start, is_short):
+    if not loop.predict_learn(
+        arrays, rules, work, slots, z, learn, results, diagnostics, start, is_short
+    ):
         return False
-    if learn:
-        scoring.score(arrays.statistics, slots, z, results, results)
+    assess(arrays, rules, slots, z, diagnostics, learn, results, results, origins)
     return True
 
 
@@ -35,7 +41,7 @@ class SingleRows:
     def suits(engine: Engine) -> bool:
         design = engine.design
         return design.inputs.are_plain and not (
-            engine.options.added_learners or design.formula.has_dot
+            engine.options.added_learners or engine.options.pool or design.formula.has_dot
         )
 
     def __init__(self, engine: Engine, slot: int) -> None:
@@ -66,8 +72,9 @@ class SingleRows:
         self._arrays = store.arrays
         steps, z = program.compile_terms(store.layout), store.format.blank(0, 1).windows
         terms = steps, program.new_stack(steps), self._values, z, np.zeros(1, np.int64)
-        model = store.arrays, *self._engine.exact.settings(), self._slots, self._results
-        self._step = Bundle(*terms, *model).bind(_step)
+        model = store.arrays, *self._engine.exact.settings(), self._slots
+        found = self._results, np.empty((1, store.layout.width)), PROMPT
+        self._step = Bundle(terms, model, found).bind(_step)
 
 
 def _getter(fields: list[str]) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:

@@ -11,20 +11,17 @@ import numpy as np
 import polars as pl
 
 from livefit import results as out
+from livefit.alarms import Alarm
 from livefit.eventtime import interleaved
 from livefit.jit import Floats, Ints
-from livefit.parts import Key
-
-Published = Callable[[Ints, Floats], Floats]
-"""Given some rows and their results, the results that were first published for those rows."""
 
 
-class Alarm(NamedTuple):
-    """Something that a row showed about its model."""
+class Published(NamedTuple):
+    """Where a join keeps the results that were published for its rows, until their labels come."""
 
-    key: Key
-    drift: float  # the direction in which the actual values run, or 0
-    wild: bool  # whether its time, or an earlier row's, turned out wild
+    recall: Callable[[Ints], tuple[Floats, Ints]]
+    """For some rows: those results, and which of the same rows publishes for each, or -1."""
+    keep: Callable[[Ints, Floats], None]
 
 
 @dataclass
@@ -123,18 +120,27 @@ class Merged:
             if a < b:
                 yield number, first + a, first + b
 
-    def published(self, indexes: Ints, results: Floats) -> Floats:
-        found = results.copy()
-        for part, sound, first in zip(self.parts, self.sound, self.starts, strict=False):
-            if (
-                part.published
-                and (its := (first <= indexes) & (indexes < first + len(sound))).any()
-            ):
-                found[:, its] = part.published(sound[indexes[its] - first], results[:, its])
-        return found
+    def recall(self, indexes: Ints, results: Floats) -> tuple[Floats, Ints]:
+        """As `Published.recall`, for the rows of all parts."""
+        found, origins = np.empty_like(results), np.arange(len(indexes))
+        for published, its, rows in self._joined(indexes):
+            found[:, its], own = published.recall(rows)
+            origins[its] = np.where(own < 0, -1, its[own])
+        return found, origins
 
-    def steps(self, results: Floats, rejects: dict[int, str]) -> list[Step]:
-        """A step for each part, given the results and rejects by the indexes of `values`."""
+    def keep(self, indexes: Ints, results: Floats) -> None:
+        for published, its, rows in self._joined(indexes):
+            published.keep(rows, results[:, its])
+
+    def _joined(self, indexes: Ints) -> Iterator[tuple[Published, Ints, Ints]]:
+        """For each part of a join: which of these rows are its own, and their numbers in it."""
+        for part, sound, first in zip(self.parts, self.sound, self.starts, strict=False):
+            its = np.flatnonzero((first <= indexes) & (indexes < first + len(sound)))
+            if part.published and len(its):
+                yield part.published, its, sound[indexes[its] - first]
+
+    def steps(self, results: Floats, rejects: dict[int, str], alarms: list[Alarm]) -> list[Step]:
+        """A step for each part, given all of those by the indexes of `values`."""
         steps = []
         for part, sound, first in zip(self.parts, self.sound, self.starts, strict=False):
             step = Step(
@@ -144,6 +150,8 @@ class Merged:
                 step.rejects = part.rejects | {int(sound[i]): rejects[first + i] for i in own}
                 step.accepted, step.results = np.delete(sound, own), np.delete(step.results, own, 1)
             step.rejects = dict(sorted(step.rejects.items()))
+            its = (alarm for alarm in alarms if first <= alarm.row < first + len(sound))
+            step.alarms = [alarm._replace(row=int(sound[alarm.row - first])) for alarm in its]
             steps.append(step)
         for step, is_combined in zip(steps, self.combined, strict=True):
             step.is_combined = is_combined

@@ -1,10 +1,16 @@
-"""Plain-text tables."""
+"""Figures, times and tables as plain text."""
 
 from collections.abc import Sequence
+
+import numpy as np
 
 
 def figure(value: float | None, digits: int = 6) -> str:
     return "-" if value is None else f"{value:.{digits}g}"
+
+
+def moment(seconds: float) -> str:
+    return f"{np.datetime64(int(seconds // 1), 's')}Z"
 
 
 def printable(text: str) -> str:

@@ -144,4 +144,4 @@ def test_every_row_that_is_not_learnt_is_counted_once():
         "y": [1, 2, None, None, 5, 6, 7, 8],
     }
     step = engine.step(columns, 8, {})
-    assert (step.learnt, step.unlearnt) == (3, dict.fromkeys(UNLEARNT, 1))
+    assert (step.learnt, step.unlearnt) == (3, dict.fromkeys(set(UNLEARNT) - {"outlier"}, 1))

@@ -66,7 +66,7 @@ def test_a_missing_target_is_only_predicted_and_a_zero_is_learnt():
     model = learnt("y ~ x", D)
     predictions = model.predict_learn_many({"x": [100, 0, None], "y": [None, 0, 1]})
     assert predictions["prediction"].to_list() == approx([62.2, 2.2, None])
-    assert predictions["status"].to_list() == ["ok", "ok", "missing_feature"]
+    assert predictions["status"].to_list() == ["extrapolated", "ok", "missing_feature"]
     assert model.fit().n == 6
 
 

@@ -36,14 +36,20 @@ def since(first):
     return pytest.mark.parametrize("version", list(map(str, range(first, FORMAT_VERSION + 1))))
 
 
-def assert_fits(documents, rows=None, options=OPTIONS):
+def assert_fits(documents, rows=None, options=OPTIONS, stored=200):
+    """The `stored` rows were scored even if they were extrapolated."""
     assert sorted(document["key"] for document in documents) == ["a", "b"]
     for document in documents:
         model = Regression(FORMULA, **options)
-        model.learn_many(pl.read_csv(FOLDER / "rows.csv")[:rows].filter(k=document["key"]))
+        frame = pl.read_csv(FOLDER / "rows.csv").with_row_index()[:rows].filter(k=document["key"])
+        published = model.predict_learn_many(frame)
+        was_scored = (published["status"] == "extrapolated") & (frame["index"] < stored)
+        scored = published.filter((published["status"] == "ok") | was_scored)
+        errors = (scored["actual"] - scored["prediction"]).abs().drop_nulls()
         fit = model.fit()
         assert {t["name"]: t["estimate"] for t in document["terms"]} == approx(fit.coefficients)
-        assert document["scores"]["lifetime"] == approx(fit.scores.lifetime.model_dump())
+        score = document["scores"]["lifetime"]
+        assert (score["rows"], score["mae"]) == approx((len(errors), errors.mean()))
         for theirs, ours in zip(document["compared"], fit.compared, strict=True):
             assert theirs["coefficients"] == approx(ours.coefficients)
 
@@ -110,10 +116,10 @@ def test_a_killed_pipeline_whose_shards_are_behind_its_offsets(stream, show, clu
         return value[:4] + seal(json.dumps(progress).encode())[4:]
 
     put_state(stream, sample, change)
-    assert_fits(show(), 200, options)
+    assert_fits(show(), 200, options, stored=170)
     stream.send(rows[200:].to_dicts())
     stream.run(FORMULA, key="k", **options)
-    assert_fits(show(), None, options)
+    assert_fits(show(), None, options, stored=170)
     published = pl.DataFrame(stream.read(".predictions"), infer_schema_length=None)
     for [key], of_key in rows.with_row_index().group_by("k"):
         expected = Regression(FORMULA, **options).predict_learn_many(of_key)
@@ -124,7 +130,9 @@ def test_a_killed_pipeline_whose_shards_are_behind_its_offsets(stream, show, clu
 @since(2)
 def test_a_recording(livefit, version):
     assert_fits(
-        livefit("replay", FOLDER / version / "recording.parquet", *FLAGS, "--json").json, 200
+        livefit("replay", FOLDER / version / "recording.parquet", *FLAGS, "--json").json,
+        200,
+        stored=0,
     )
 
 

@@ -35,9 +35,9 @@ class PredictionMessage(Origin):
     actual: float | None
     z_score: float | None
     n: int
-    status: Literal["ok", "undetermined", "missing_feature"]
+    status: Literal["ok", "undetermined", "missing_feature", "extrapolated"]
     learning: str | None = None
-    """One of `livefit.results.LEARNINGS`, for a model with weights or that forgets by time."""
+    """One of `livefit.results.LEARNINGS`, where a row that is complete may go unlearnt."""
     exact: float | None = None
     """This and the next two are there for the learners that run but do not publish."""
     river_sgd: float | None = None

@@ -1,6 +1,7 @@
 """The step that files and Kafka share: batches of columns in, predictions and rejects out."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -13,12 +14,13 @@ import polars as pl
 from pydantic import BaseModel
 
 from livefit import results as out
+from livefit.alarms import Alarm
 from livefit.design.matrix import Design
 from livefit.design.values import Rejects, labels
 from livefit.engine import Arrivals, Engine, Join, Part, Settled
 from livefit.jit import Floats, Ints
-from livefit.step import Alarm, Step
-from livefit.text import counted, printable
+from livefit.step import Step
+from livefit.text import counted
 from livefit_worker.columns.batch import Batch
 from livefit_worker.messages import DeadLetter
 from livefit_worker.settings.fields import MESSAGE_TIME, Fields
@@ -204,7 +206,7 @@ class Pipeline:
         self, step: Step, settled: Settled, rows: Batch, names: list[pl.Series]
     ) -> Outcome:
         if not self.is_quiet:
-            _log_alarms(step.alarms)
+            _log_alarms(step.alarms, rows, self._model.id)
             if step.expired:
                 log.info(
                     "dropped %s, idle for %s",
@@ -234,13 +236,15 @@ def _nothing(fields: Fields) -> Batch:
     return Batch(0, columns, {}, lambda index: b"", {"row": np.zeros(0, np.int64)})
 
 
-def _log_alarms(alarms: list[Alarm]) -> None:
-    for key, drift, wild in alarms[:MAX_ALARMS_LOGGED_PER_BATCH]:
-        model = "the model" if key is None else f"model {printable(key)}"
-        if drift:
-            side = "above" if drift > 0 else "below"
-            log.warning("drift in %s: actual values run %s the predictions", model, side)
-        if wild:
-            log.warning("%s met a wild timestamp, and leaves its rows out", model)
+def _log_alarms(alarms: list[Alarm], rows: Batch, id_field: str | None) -> None:
+    for alarm in alarms[:MAX_ALARMS_LOGGED_PER_BATCH]:
+        if alarm.id is not None:
+            log.warning("%s", alarm.describe(f"{id_field or 'row'} {alarm.id}"))
+            continue
+        if math.isnan(alarm.time) and MESSAGE_TIME in rows.columns:
+            sent_ms = np.asarray(rows.columns[MESSAGE_TIME]).view(np.int64)[alarm.row]
+            alarm = alarm._replace(time=sent_ms / 1000)
+        origin = rows.origin(alarm.row).items()
+        log.warning("%s", alarm.describe(", ".join(f"{name} {at}" for name, at in origin)))
     if (more := len(alarms) - MAX_ALARMS_LOGGED_PER_BATCH) > 0:
         log.warning("and %d more alarms: see the models", more)

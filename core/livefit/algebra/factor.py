@@ -3,9 +3,9 @@
 It is derived from the exact solution, about the columns' means, and then follows rows by
 square-root-free Givens rotations (Gentleman 1973). It never feeds back into the sums.
 
-A factor is one flat array. First come four vectors: the pivots D, the centres, the tolerances, and
-the peak of each pivot since the factor was derived. Then come the rows of the unit triangle U. All
-are padded with zeros to whole groups of lanes, and a row starts at the group with its diagonal.
+A factor is one flat array. First come three vectors: the pivots D, the centres and the tolerances.
+Then come the rows of the unit triangle U, each from the group of lanes with its diagonal, padded
+with zeros. Where rows are unlearnt, it ends with the peak of each pivot since it was derived.
 """
 
 import math
@@ -25,7 +25,7 @@ MAX_CANCELLATION = 1e3
 
 _ROUNDING = 1e-28
 
-_PIVOT, _CENTRE, _TOLERANCE, _PEAK, _TRIANGLE = range(5)
+_PIVOT, _CENTRE, _TOLERANCE, _TRIANGLE = range(4)
 
 
 @register_jitable
@@ -46,13 +46,18 @@ def _entry(row: Any, column: Any, width: int) -> Any:
     return _TRIANGLE * width + row * padded(width) - skipped + column
 
 
-def factor_size(width: int) -> int:
+@register_jitable
+def peaks_start(width: int) -> int:
     return int(_entry(width - 2, padded(width), width))
 
 
-def blank(width: int) -> Floats:
+def factor_size(width: int, has_peaks: bool) -> int:
+    return peaks_start(width) + width * has_peaks
+
+
+def blank(width: int, has_peaks: bool) -> Floats:
     """The factor of no rows."""
-    factor, rows = np.zeros(factor_size(width)), np.arange(width - 1)
+    factor, rows = np.zeros(factor_size(width, has_peaks)), np.arange(width - 1)
     factor[_entry(rows, rows, width)] = 1
     return factor
 
@@ -70,9 +75,11 @@ def derive(solution: Solution, factor: Floats) -> None:
     for j in range(width):
         for k in range(min(j + 1, width - 1)):
             factor[_entry(k, j, width)] = solution.upper[j, 0, k] if k < j else 1.0
-        factor[_index(_PIVOT, j, width)] = factor[_index(_PEAK, j, width)] = solution.pivots[0, j]
+        factor[_index(_PIVOT, j, width)] = solution.pivots[0, j]
         tolerance = math.inf if solution.excluded[j] else RANK_TOLERANCE * solution.scales[j]
         factor[_index(_TOLERANCE, j, width)] = tolerance
+    for j in range(len(factor) - peaks_start(width)):
+        factor[peaks_start(width) + j] = solution.pivots[0, j]
     for j in range(1, width):
         # U's first row holds the means. Their high parts become the centres; the rest stays.
         factor[_index(_CENTRE, j, width)], factor[_entry(0, j, width)] = dd.load(
@@ -86,6 +93,14 @@ def residual_sum(factor: Floats, width: int) -> tuple[float, bool]:
     rounding = factor[_index(_TOLERANCE, width - 1, width)] * (_ROUNDING / RANK_TOLERANCE)
     residual = factor[_index(_PIVOT, width - 1, width)]
     return max(residual, rounding), residual > rounding
+
+
+@inner_kernel
+def offsets(factor: Floats, z: Floats, width: int, found: Floats) -> None:
+    """How far a row is from each column's mean; or from 0, without an intercept."""
+    for j in range(width):
+        centred = z[0, j] - factor[_index(_CENTRE, j, width)]
+        found[j] = centred - factor[_index(_TRIANGLE, j, width)]
 
 
 @inner_kernel
@@ -137,12 +152,12 @@ def sweep(
 def unlearn(factor: Floats, z: Floats, width: int, weight: float, rest: Floats) -> bool:
     """Rotate a row out. False when too much has cancelled, and the factor must be derived again."""
     for j in range(width):
-        peak = _index(_PEAK, j, width)
+        peak = unsigned(peaks_start(width) + j)
         factor[peak] = max(factor[peak], factor[j])
     sweep(factor, z, width, -weight, weight, rest)
     sound = True
     for j in range(width):
-        peak = factor[_index(_PEAK, j, width)]
+        peak = factor[unsigned(peaks_start(width) + j)]
         is_noise = j == width - 1 and peak <= factor[_index(_TOLERANCE, j, width)]
         sound &= is_noise or factor[j] * MAX_CANCELLATION >= peak
     return sound

@@ -8,6 +8,7 @@ different levels must still add up.
 import functools
 import itertools
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ import numpy as np
 from livefit.design.values import level, lookalikes
 from livefit.formula.expressions import Category, spell
 from livefit.formula.terms import Formula, Term
-from livefit.jit import Ints
+from livefit.jit import Floats, Ints
 
 Levels = Sequence[Sequence[str]]
 """Of each of a formula's categories."""
@@ -59,6 +60,14 @@ class Layout:
     def lookalikes(self) -> dict[Category, list[str]]:
         """The categories that have two levels which differ only in letter case, with those two."""
         return {c: pair for c, texts in self._levels_of.items() if (pair := lookalikes(texts))}
+
+    @functools.cached_property
+    def codes(self) -> Floats:
+        """A number for each name, by which stored figures refer to a column wherever it moves."""
+        return np.array([1.0 + zlib.crc32(name.encode()) for name in self.names])
+
+    def name_of(self, code: float) -> str | None:
+        return next((self.names[column] for column in np.flatnonzero(self.codes == code)), None)
 
     def level_count(self, category: Category) -> int:
         return len(self._levels_of[category])

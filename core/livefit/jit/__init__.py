@@ -62,3 +62,8 @@ def _compile[Function: Callable[..., Any]](
     if not options.get("forceinline"):
         keep_on_disk(compiled)
     return cast(Function, compiled)
+
+
+@inner_kernel
+def clip(value: float, bound: float) -> float:
+    return min(max(value, -bound), bound)

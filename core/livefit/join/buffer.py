@@ -86,7 +86,8 @@ class JoinBuffer:
             self.ids[slots], self._is_saved[slots] = table["id"].to_numpy(), True
             for name, array in (("number", self.numbers), ("object", self.objects)):
                 for j in range(array.shape[1]):
-                    array[slots, j] = table[f"{name} {j}"].to_numpy()
+                    column = table.get_column(f"{name} {j}", default=None)  # older ones have fewer
+                    array[slots, j] = np.nan if column is None else column.to_numpy()
             change_all(self.index, slots, True)
         self.forget_changes()
 

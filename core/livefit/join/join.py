@@ -19,7 +19,7 @@ from livefit.join.index import hashed
 from livefit.join.matching import Matcher, Matches
 from livefit.join.pending import Pending
 from livefit.parts import Key
-from livefit.step import Part, Step
+from livefit.step import Part, Published, Step
 
 
 class Arrivals(NamedTuple):
@@ -143,14 +143,19 @@ class Join:
         slots, is_new = np.append(rows, paired_rows)[events], events < len(rows)
         label_of = np.append(np.full(len(rows), -1), labels)[events]
 
-        def published(chunk: Ints, results: Floats) -> Floats:
+        def recall(chunk: Ints) -> tuple[Floats, Ints]:
+            _, firsts, each = np.unique(slots[chunk], return_index=True, return_inverse=True)
+            origins = firsts[each]  # a row comes before its pair
+            return pending.results(slots[chunk]), np.where(is_new[chunk][origins], origins, -1)
+
+        def keep(chunk: Ints, results: Floats) -> None:
             pending.put_results(slots[chunk[is_new[chunk]]], results[:, is_new[chunk]])
-            return pending.results(slots[chunk])
 
         def finish(step: Step) -> tuple[Step, Ints]:
             failed = {event: reason for event, reason in step.rejects.items() if not is_new[event]}
             found.refused += [(label_of[event], reason) for event, reason in failed.items()]
             found.turned_away = len(failed)
+            step.alarms = [a._replace(id=self.rows.ids[slots[a.row]]) for a in step.alarms]
             used = step.accepted[~is_new[step.accepted]]
             self.rows.release(np.append(slots[used], slots[list(failed)]))
 
@@ -162,7 +167,8 @@ class Join:
             return step, label_of[used]
 
         times = times[np.append(arrivals, paired_at)[events]]
-        return Part(*pending.values(slots, label_of), published=published, times=times), finish
+        values = pending.values(slots, label_of)
+        return Part(*values, published=Published(recall, keep), times=times), finish
 
     def _settle(self, found: Matches) -> Settled:
         self._matcher.sweep(

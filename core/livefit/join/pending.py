@@ -27,7 +27,7 @@ class Pending:
         self._late = [row for row, s in enumerate(sources) if field_of(s) in self._fields]
         self._categories = [sources.index(category) for category in formula.categories]
         self._size, self._result_size = len(sources) + 2, result_size
-        self._scored = [*out.SCORED, *range(out.SIZE, self._result_size)]
+        self._scored = [*out.SCORED, *range(out.SIZE, self._result_size), *out.LATER_SCORED]
         self.rows = JoinBuffer(self._size + len(self._scored), 1 + len(self._categories))
         """Its objects are the key, then the levels."""
         self.labels = JoinBuffer(len(self._late), 1, pl.Binary)
@@ -77,4 +77,6 @@ class Pending:
         """As much of them as scoring needs."""
         results = np.empty((self._result_size, len(slots)))
         results[self._scored] = self.rows.numbers[slots, self._size :].T
+        mirrored = 2 * results[out.PREDICTION] - results[out.UPPER]
+        results[out.LOWER] = np.where(np.isnan(results[out.LOWER]), mirrored, results[out.LOWER])
         return results

@@ -44,6 +44,11 @@ def weight_at(rules: Rules, clock: float, landmark: float) -> float:
 
 
 @inner_kernel
+def latest_weight(rules: Rules, weights: Record) -> float:
+    return weight_at(rules, latest_clock(rules, weights), weights.landmark)
+
+
+@inner_kernel
 def count_in(weights: Record, z: Floats, decay: float, sign: int) -> None:
     """Add a row of this decay weight, or take it out."""
     n = mass = mass2 = 1.0 if z[rows.KIND] < rows.PANE_COUNTS else 0.0
@@ -63,4 +68,9 @@ def note_learnt(weights: Record, z: Floats) -> None:
 @inner_kernel
 def effective_rows(weights: Record) -> float:
     """Kish's effective sample size: the rows of equal weight that would tell as much."""
-    return float(weights.mass * (weights.mass / weights.mass2)) if weights.mass2 > 0 else 0.0
+    return kish(weights.mass, weights.mass2)
+
+
+@inner_kernel
+def kish(mass: float, mass2: float) -> float:
+    return mass * (mass / mass2) if mass2 > 0 else 0.0

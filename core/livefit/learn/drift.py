@@ -1,4 +1,8 @@
-"""A two-sided CUSUM test for a shift in the standardised prediction errors.
+"""Three tests for drift in the standardised prediction errors.
+
+- A shift in their mean: a two-sided CUSUM test (Crosier 1986).
+- A shift in one coefficient: the same, on their products with that term. The mean does not show it.
+- A lasting bias that is too small for the first: a long moving average.
 
 Runs of autocorrelated errors look like shifts. So each error first loses the part that the one
 before it explains, by a slowly updated estimate of their correlation.
@@ -6,43 +10,108 @@ before it explains, by a slowly updated estimate of their correlation.
 
 import math
 
-from livefit.jit import inner_kernel
-from livefit.state.arrays import Record
+from numba.extending import register_jitable
+
+from livefit.jit import Floats, clip, inner_kernel
+from livefit.state.arrays import CUSUM, SPREAD, Record
 
 ALLOWANCE, THRESHOLD, CLIP = 0.5, 13.0, 3.0
+TERM_ALLOWANCE, TERM_THRESHOLD, TERM_CLIP = 0.15, 20.0, 2.0
+BIAS_ROWS, BIAS_DEVIATIONS, LEAST_BIAS = 500, 4.5, 0.25
 WARM_UP_ROWS = 50
 CORRELATION_ROWS = 1_000
-MAX_CORRELATION = 0.98
+MAX_CORRELATION, YOUNG_ROWS = 0.98, 300
 QUIET_ROWS = 200
 """An alarm stays raised until this many rows have passed without another."""
 
 
+@register_jitable
+def is_active(drift: Record) -> bool:
+    return bool(drift["alarms"] > 0 and drift["rows"] - drift["last_alarm"] <= QUIET_ROWS)
+
+
 @inner_kernel
-def watch(drift: Record, z_score: float) -> float:
-    """Returns 1 or -1 when the errors have just begun to run high or low; otherwise 0."""
-    correlation = drift.covariance / drift.variance if drift.variance > 0 else 0.0
-    correlation = min(max(correlation, 0.0), MAX_CORRELATION)
-    surprise = _clip((z_score - correlation * drift.last) / math.sqrt(1 - correlation**2))
+def watch(drift: Record, terms: Floats, offsets: Floats, z_score: float, rate: float) -> int:
+    """Returns 0; or a column, counted from 1, whose coefficient has risen, or minus that if fallen.
+
+    `offsets` are the row's distances from its columns' means, and their spreads move at `rate`.
+    """
+    correlation = _correlation(drift.covariance, drift.variance, drift.rows)
+    left = (1 + correlation**2) * drift.variance - 2 * correlation * drift.covariance
+    surprise = (z_score - correlation * drift.last) / math.sqrt(max(left, 1 - correlation**2))
 
     drift.rows += 1
-    share = 1 / min(drift.rows, CORRELATION_ROWS)
-    drift.variance += share * (_clip(z_score) ** 2 - drift.variance)
-    drift.covariance += share * (_clip(z_score) * _clip(drift.last) - drift.covariance)
+    error, share = clip(z_score, CLIP), 1 / min(drift.rows, CORRELATION_ROWS)
+    drift.variance += share * (error**2 - drift.variance)
+    drift.covariance += share * (error * clip(drift.last, CLIP) - drift.covariance)
+    drift.bias += max(share, 1 / BIAS_ROWS) * (error - drift.bias)
     drift.last = z_score
-    if drift.rows <= WARM_UP_ROWS:
-        return 0.0
 
-    drift.high = max(0.0, drift.high + surprise - ALLOWANCE)
-    drift.low = max(0.0, drift.low - surprise - ALLOWANCE)
-    if max(drift.high, drift.low) < THRESHOLD:
-        return 0.0
-    is_new = not drift.alarms or drift.rows - drift.last_alarm > QUIET_ROWS
-    drift.direction = 1.0 if drift.high > drift.low else -1.0
-    drift.alarms += is_new
-    drift.last_alarm, drift.high, drift.low = drift.rows, 0.0, 0.0
-    return float(drift.direction) if is_new else 0.0
+    is_warm = drift.rows > WARM_UP_ROWS
+    found = _watch_terms(terms, offsets, clip(surprise, TERM_CLIP) * is_warm, rate)
+    total = terms[CUSUM, 0] = _shrink(terms[CUSUM, 0] + clip(surprise, CLIP) * is_warm, ALLOWANCE)
+    if abs(total) >= THRESHOLD:
+        found, terms[CUSUM, 0] = 1 if total > 0 else -1, 0.0
+    elif not found and is_warm and _is_biased(drift):
+        found = 1 if drift.bias > 0 else -1
+    return found
 
 
 @inner_kernel
-def _clip(value: float) -> float:
-    return min(max(value, -CLIP), CLIP)
+def _watch_terms(terms: Floats, offsets: Floats, surprise: float, rate: float) -> int:
+    """The allowance grows with each product, so noise that follows a term raises no alarm."""
+    is_over = False
+    for j in range(1, terms.shape[1]):
+        spread = terms[SPREAD, j] if terms[SPREAD, j] > 0 else abs(offsets[j])
+        side = clip(offsets[j] / spread, 1.0) if spread > 0 else 0.0
+        terms[SPREAD, j] = spread + rate * (min(abs(offsets[j]), 5 * spread) - spread)
+        allowance = TERM_ALLOWANCE * side * side * (1 + surprise * surprise)
+        total = terms[CUSUM, j] = _shrink(terms[CUSUM, j] + side * surprise, allowance)
+        is_over |= abs(total) >= TERM_THRESHOLD
+    if not is_over:
+        return 0
+    found, largest = 0, 0.0
+    for j in range(1, terms.shape[1]):  # all start again, since correlated terms rise together
+        if abs(terms[CUSUM, j]) > largest:
+            found, largest = j + 1 if terms[CUSUM, j] > 0 else -j - 1, abs(terms[CUSUM, j])
+        terms[CUSUM, j] = 0.0
+    return found
+
+
+@inner_kernel
+def _is_biased(drift: Record) -> bool:
+    """Half the bias that raises an alarm keeps it raised."""
+    square = drift.bias * drift.bias
+    seen, variance = square * (4 if is_active(drift) else 1), drift.variance - square
+    if seen <= LEAST_BIAS**2 * drift.variance:
+        return False
+    correlation = _correlation(drift.covariance - square, variance, drift.rows)
+    rows = min(drift.rows, 2 * BIAS_ROWS) * (1 - correlation) / (1 + correlation)
+    return bool(seen * rows > BIAS_DEVIATIONS**2 * variance)
+
+
+@inner_kernel
+def note_alarm(drift: Record, name: float, direction: float, number: float, time: float) -> bool:
+    """Says whether it is news: the first after a quiet spell, or a later one on another term."""
+    is_new = not is_active(drift)
+    is_news = is_new or (name != drift.term and number - drift.row > QUIET_ROWS)
+    drift.alarms, drift.last_alarm = drift.alarms + is_new, drift.rows
+    if is_news:
+        drift.term, drift.row, drift.time = name, number, time
+    if name == drift.term:
+        drift.direction = direction
+    return bool(is_news)
+
+
+@inner_kernel
+def _correlation(covariance: float, variance: float, rows: float) -> float:
+    """A young fit absorbs slow noise, so few rows understate a strong correlation."""
+    if covariance <= 0 or variance <= 0:
+        return 0.0
+    found = min(covariance / variance, MAX_CORRELATION)
+    return found + (MAX_CORRELATION - found) * found * YOUNG_ROWS / (YOUNG_ROWS + rows)
+
+
+@inner_kernel
+def _shrink(total: float, allowance: float) -> float:
+    return total - clip(total, allowance)

@@ -7,12 +7,17 @@ import numpy as np
 
 from livefit import results as out
 from livefit.jit import Floats, Ints
-from livefit.learn import loop, panes, scoring, window
+from livefit.learn import loop, panes, window
+from livefit.learn.assess import assess
+from livefit.learn.pool import Pool
 from livefit.learn.rules import Rules
 from livefit.learn.totals import Workspace, rederive
 from livefit.learn.update import extend
 from livefit.options import EXACT
 from livefit.state.store import Listener, Store
+
+PROMPT = np.empty(0, np.int64)
+"""The origins of rows that bring their own labels."""
 
 
 class ExactLearner(Listener):
@@ -26,6 +31,7 @@ class ExactLearner(Listener):
         store.listener = weakref.proxy(self)
         self.was_short = False
         """Whether the bound on memory has had a say in the latest rows."""
+        self.pool, self._diagnostics = Pool(store) if store.options.pool else None, np.empty((0, 0))
         self._settings = Rules.of(store.options, store.layout), Workspace.of(store.layout.width)
 
     def settings(self) -> tuple[Rules, Workspace]:
@@ -33,14 +39,42 @@ class ExactLearner(Listener):
         if (layout := self.store.layout) is not self._layout:
             self._layout = layout
             self._settings = Rules.of(self.store.options, layout), Workspace.of(layout.width)
+        if self.pool:
+            self.pool.refresh(self._settings[1].prior)
         return self._settings
 
     def predict_learn(self, z: Floats, slots: Ints, results: Floats, learn: bool) -> None:
-        store, (rules, work), done = self.store, self.settings(), 0
-        is_full = self.was_short = False
+        """The intervals are the textbook's until the rows are assessed."""
+        self.was_short, self._diagnostics = False, np.empty((len(z), self.store.layout.width))
+        ends = self.pool.stretches(z, slots, *self.settings()) if self.pool and learn else [len(z)]
+        start = 0
+        for end in ends:
+            self._predict_learn(z[:end], slots, results, learn, start)
+            start = end
+
+    def assess(
+        self, z: Floats, slots: Ints, results: Floats, learn: bool, published: Floats, origins: Ints
+    ) -> None:
+        """Calibrate and score the rows that were just predicted: see `livefit.learn.assess`."""
+        arrays, rules = self.store.arrays, self.settings()[0]
+        assess(arrays, rules, slots, z, self._diagnostics, learn, results, published, origins)
+
+    def _predict_learn(
+        self, z: Floats, slots: Ints, results: Floats, learn: bool, done: int
+    ) -> None:
+        store, (rules, work), is_full = self.store, self.settings(), False
         while (
             done := loop.predict_learn(
-                store.arrays, rules, work, slots, z, learn, results, done, is_full
+                store.arrays,
+                rules,
+                work,
+                slots,
+                z,
+                learn,
+                results,
+                self._diagnostics,
+                done,
+                is_full,
             )
         ) < len(z):
             slot, arrays = int(slots[done]), store.arrays
@@ -53,9 +87,6 @@ class ExactLearner(Listener):
             else:
                 is_full = not store.make_room(slot, window.wanted_size(arrays, rules, slot))
                 self.was_short |= is_full
-
-    def score(self, z: Floats, slots: Ints, results: Floats, published: Floats) -> None:
-        scoring.score(self.store.arrays.statistics, slots, z, published, results)
 
     def statistics(self, slots: Sequence[int]) -> np.ndarray:
         return self.store.arrays.statistics[list(slots)]

@@ -19,15 +19,15 @@ class Learner(Protocol):
     def predict_learn(self, z: Floats, slots: Ints, results: Floats, learn: bool) -> None:
         """Predict each row from the slot's earlier rows and then, if `learn`, learn it."""
 
-    def score(self, z: Floats, slots: Ints, results: Floats, published: Floats) -> None:
-        """Score what was published for the rows: their `results`, unless their labels came late."""
-
     def statistics(self, slots: Sequence[int]) -> np.ndarray:
         """Its scores for these shards, as `livefit.state.arrays.STATISTICS`."""
 
 
 class AddedLearner(Learner, Protocol):
     """A learner beside the exact one. It is made from its name, the store and its results' row."""
+
+    def score(self, z: Floats, slots: Ints, results: Floats, published: Floats) -> None:
+        """Score what was published for the rows: their `results`, unless their labels came late."""
 
     def coefficients(self, slot: int) -> dict[str, float] | None:
         """A shard's coefficients by column, or None once it has failed."""

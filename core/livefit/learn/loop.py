@@ -6,11 +6,12 @@ The data alone decide when a factor is derived afresh, so batch sizes and restar
 import math
 
 from livefit import results as out
+from livefit.algebra import factor as factors
 from livefit.algebra.simd import prefetch
 from livefit.design import rows
 from livefit.jit import Floats, Ints, inner_kernel, lean_kernel
-from livefit.learn import clock, panes, view, window
-from livefit.learn.predict import add_intervals, predict
+from livefit.learn import blocks, clock, huber, panes, prior, view, window
+from livefit.learn.predict import DOF, LEVERAGE, add_intervals, predict
 from livefit.learn.rules import Rules
 from livefit.learn.totals import Workspace, rederive
 from livefit.learn.update import enters_fit, rotation_weight, update
@@ -33,6 +34,7 @@ def predict_learn(
     batch: Floats,
     learn: bool,
     results: Floats,
+    diagnostics: Floats,
     start: int,
     is_short: bool,
 ) -> int:
@@ -40,13 +42,17 @@ def predict_learn(
 
     Returns the end, or else the row whose window must first be given room or summed by pane. When
     memory `is_short`, a row that finds no room is marked as incomplete, so no learner takes it.
+    A row's weight becomes that at which it was learnt. The intervals come with the last column.
     """
     for i in range(start, len(batch)):
         if len(arrays.statistics) > CACHED_SLOTS and i + ROWS_AHEAD < len(batch):
             _prefetch(arrays, slots[i + ROWS_AHEAD])
         z, slot, result = batch[i], slots[i], results[:, i]
         stats = arrays.statistics[slot]
-        model = arrays.statistics[arrays.metadata[slot].leader].whole
+        leader = arrays.metadata[slot].leader
+        model = arrays.statistics[leader].whole
+        if arrays.statistics[leader].prior_stamp != work.prior.figures[prior.STAMP]:
+            rederive(arrays, rules, slot, work)
         is_learnt, is_stale = learn and rows.is_learnable(z), False
         if is_learnt and window.has_window(rules):
             if model.n > panes.EXACT_ROWS and panes.can_sum(arrays, rules, slot):
@@ -57,9 +63,14 @@ def predict_learn(
                     return i
                 is_stale = stats.first != first
                 is_learnt = z[rows.KIND] != rows.INCOMPLETE
+        share, outlier = 1.0, 0.0
+        if is_learnt and rules.is_robust:
+            share, outlier = huber.weigh(arrays, rules, slot, z, result, work)
+            is_learnt = share > 0
         for field in range(out.SIZE):
             result[field] = math.nan if field < out.N else 0.0
         result[out.ACTUAL], result[out.N] = rows.target_of(z), model.n
+        result[out.NUMBER], result[out.OUTLIER] = model.learnt + 1, outlier
         if z[rows.KIND] == rows.INCOMPLETE:
             result[out.STATUS], result[out.LEARNING] = out.MISSING_FEATURE, out.LACKS_FEATURE
             continue
@@ -74,9 +85,15 @@ def predict_learn(
             z[rows.NUMBER] = totals.learnt + 1
             if tracks & clock.OWN and enters_fit(arrays, rules, slot, z):
                 aged = rotation_weight(rules, model, z)
-        is_sound = predict(arrays, rules, slot, z, aged * z[rows.WEIGHT], result, work)
+        factors.offsets(arrays.factors[leader], z, rules.width, diagnostics[i])
+        weight = z[rows.WEIGHT] * share
+        is_sound, leverage, dof = predict(arrays, rules, slot, z, aged * weight, result, work)
+        z[rows.WEIGHT], diagnostics[i, LEVERAGE], diagnostics[i, DOF] = weight, leverage, dof
         if not is_learnt:
-            result[out.LEARNING] = out.NO_TARGET if z[rows.WEIGHT] else out.ZERO_WEIGHT
+            reason = out.NO_TARGET if weight else out.ZERO_WEIGHT
+            result[out.LEARNING] = reason if share else out.IS_OUTLIER
+            if is_stale:
+                rederive(arrays, rules, slot, work)
             continue
         if not update(arrays, rules, slot, z, tracks, aged, is_sound, work):
             rederive(arrays, rules, slot, work)
@@ -84,7 +101,11 @@ def predict_learn(
         if rules.forgets_by_time:
             _explain(arrays, rules, slot, z, tracks, result)
             result[out.WILD], result[out.LATE] = stats.wild - before[1], stats.late - before[2]
-    add_intervals(rules.series, results)
+        if result[out.DEVIATION] == 1 and not (result[out.LEARNING] or window.has_window(rules)):
+            error = result[out.ACTUAL] - result[out.PREDICTION]
+            blocks.add(arrays, rules, slot, model, z, error / math.sqrt(1 + leverage))
+    if len(batch) == results.shape[1]:
+        add_intervals(rules.series, results)
     return len(batch)
 
 

@@ -7,10 +7,13 @@ from livefit.algebra import factor as factors
 from livefit.algebra.student import quantile
 from livefit.design import rows
 from livefit.jit import Floats, inner_kernel
-from livefit.learn import decay
+from livefit.learn import decay, prior
 from livefit.learn.rules import Rules
 from livefit.learn.totals import Workspace
 from livefit.state.arrays import ShardArrays
+
+LEVERAGE, DOF = 0, -1
+"""A row's diagnostics: these two, and between them its distance from each column's mean."""
 
 
 @inner_kernel
@@ -22,8 +25,12 @@ def predict(
     weight: float,
     result: Floats,
     work: Workspace,
-) -> bool:
-    """The same sweep rotates the row in, at this weight. Says whether the factor took it well."""
+) -> tuple[bool, float, float]:
+    """The same sweep rotates the row in, at this weight.
+
+    Returns whether the factor took it well, the prediction's variance as a multiple of the noise's,
+    and the degrees of freedom.
+    """
     first = arrays.metadata[slot].leader
     leader, factor = arrays.statistics[first], arrays.factors[first]
     model = leader.whole
@@ -31,19 +38,21 @@ def predict(
     prediction, leverage, rank, determined = factors.sweep(
         factor, z, rules.width, weight, leader.usual_weight, work.rest
     )
-    has_rows = model.n >= rules.min_rows
-    is_ok = has_rows and determined and z[rows.KIND] == rows.COMPLETE
-    result[out.STATUS] = out.OK if is_ok else out.UNDETERMINED
+    mass, mass2 = prior.masses(rules, work.prior, model, rank)
+    # As if the decay weights were scaled to add up to the effective number of rows.
+    noise, dof = mass / mass2, decay.kish(mass, mass2) - rank
+    has_rows = model.n + prior.counted_rows(work.prior) >= rules.min_rows
+    is_known = has_rows and determined and z[rows.KIND] == rows.COMPLETE
+    is_near = leverage * leader.usual_weight <= rules.most_leverage * noise
+    result[out.STATUS] = (out.OK if is_near else out.EXTRAPOLATED) if is_known else out.UNDETERMINED
     if has_rows:
         result[out.PREDICTION] = prediction
 
-    dof = decay.effective_rows(model) - rank
-    if is_ok and dof >= 1:
-        # As if the decay weights were scaled to add up to the effective number of rows.
-        noise = model.mass / (model.mass2 * z[rows.WEIGHT])
+    noise /= z[rows.WEIGHT]
+    if is_known and dof >= 1:
         result[out.LOWER], result[out.UPPER] = dof, residual_sum / dof * (noise + leverage)
         result[out.DEVIATION] = 1.0 if has_errors else math.nan
-    return determined and weight * leverage < factors.MAX_CANCELLATION
+    return determined and weight * leverage < factors.MAX_CANCELLATION, leverage / noise, dof
 
 
 @inner_kernel

@@ -15,6 +15,8 @@ JUMP_HALF_LIVES, JUMP_WINDOWS = 5, 0.5
 """A step in time this large costs a model much of its past, so it may have to be taken back."""
 OLDEST_HALF_LIVES = 100
 """A row this old would weigh under 1e-30."""
+MOST_LEVERAGE = 10.0
+"""Past this, a prediction is extrapolated: its own error is over three times the noise."""
 
 
 class Rules(NamedTuple):
@@ -23,7 +25,12 @@ class Rules(NamedTuple):
     width: int
     intercept: bool
     ridge: float
+    has_prior: bool  # a penalty or a pool
+    is_robust: bool
     min_rows: int
+    most_leverage: float
+    level: float
+    calibrates: bool
     half_life: float  # infinite when nothing decays
     decays_by_time: bool
     window: float  # infinite when there is none
@@ -33,6 +40,7 @@ class Rules(NamedTuple):
     too_old_s: float
     series: Floats
     coding: Coding
+    names: Floats
 
     @classmethod
     def of(cls, options: Options, layout: Layout) -> Self:
@@ -42,7 +50,13 @@ class Rules(NamedTuple):
             layout.width,
             layout.formula.intercept,
             float(options.ridge),
+            bool(options.ridge or options.pool),
+            options.loss == "huber",
             options.min_rows,
+            # A pool of few rows gives even a usual row of a new key this much leverage.
+            MOST_LEVERAGE * (1 + layout.width / (options.pool or math.inf)),
+            options.level,
+            options.inference == "calibrated",
             *half_life,
             *window,
             options.forgets_by_time,
@@ -50,4 +64,5 @@ class Rules(NamedTuple):
             too_old_s=min(OLDEST_HALF_LIVES * half_life_s, window_s),
             series=quantile_series(options.level),
             coding=layout.coding,
+            names=layout.codes,
         )

@@ -5,39 +5,34 @@ import math
 import numpy as np
 
 from livefit import results as out
-from livefit.design import rows
-from livefit.jit import Floats, Ints, inner_kernel, lean_kernel
-from livefit.learn import drift
+from livefit.jit import Floats, inner_kernel, lean_kernel
 from livefit.state.arrays import Record
 
 RECENT_HALF_LIFE_ROWS = 100
 _RECENT_DECAY = 0.5 ** (1 / RECENT_HALF_LIFE_ROWS)
 
 
-@lean_kernel
-def score(
-    statistics: np.ndarray, slots: Ints, batch: Floats, published: Floats, results: Floats
-) -> None:
-    """Score the predictions that were `published` for these rows, and test them for drift."""
-    for i in range(len(slots)):
-        if not rows.is_learnable(batch[i]):
-            continue
-        stats, actual = statistics[slots[i]], results[out.ACTUAL, i]
-        prediction = published[out.PREDICTION, i]
-        if published[out.STATUS, i] == out.OK:
-            _add_error(stats, actual, actual - prediction, published[out.UPPER, i] - prediction)
-        _note_target(stats, actual)
-        z_score = (actual - prediction) / published[out.DEVIATION, i]
-        if math.isfinite(z_score):
-            results[out.ALARM, i] = drift.watch(stats.drift, z_score)
+@inner_kernel
+def score(stats: Record, actual: float, published: Floats) -> None:
+    """Score the result that was published for a row."""
+    if published[out.STATUS] == out.OK:
+        lower, upper = published[out.LOWER], published[out.UPPER]
+        covered = math.nan if math.isnan(upper) else 1.0 * (lower <= actual <= upper)
+        _add_error(stats, actual, actual - published[out.PREDICTION], covered)
+    _note_target(stats, actual)
 
 
 @inner_kernel
-def _add_error(stats: Record, actual: float, error: float, margin: float) -> None:
-    """`margin` is half the interval's width, or NaN."""
+def forget(stats: Record) -> None:
+    stats.targets = stats.lifetime.rows = stats.recent.rows = 0.0
+
+
+@inner_kernel
+def _add_error(stats: Record, actual: float, error: float, covered: float) -> None:
+    """`covered` is 1 or 0, or NaN without an interval."""
     mean_error = actual - stats.target_mean
-    _add(stats.lifetime, 1.0, actual, error, margin, mean_error)
-    _add(stats.recent, _RECENT_DECAY, actual, error, margin, mean_error)
+    _add(stats.lifetime, 1.0, actual, error, covered, mean_error)
+    _add(stats.recent, _RECENT_DECAY, actual, error, covered, mean_error)
 
 
 @lean_kernel
@@ -56,13 +51,14 @@ def _note_target(stats: Record, actual: float) -> None:
 
 @inner_kernel
 def _add(
-    sums: Record, decay: float, actual: float, error: float, margin: float, mean_error: float
+    sums: Record, decay: float, actual: float, error: float, covered: float, mean_error: float
 ) -> None:
+    decay *= sums.rows > 0
     sums.rows = decay * sums.rows + 1
     sums.absolute = decay * sums.absolute + abs(error)
     sums.squared = decay * sums.squared + error * error
-    sums.intervals = decay * sums.intervals + (not math.isnan(margin))
-    sums.covered = decay * sums.covered + (abs(error) <= margin)
+    sums.intervals = decay * sums.intervals + (not math.isnan(covered))
+    sums.covered = decay * sums.covered + (covered == 1)
     sums.mean_absolute = decay * sums.mean_absolute + abs(mean_error)
     sums.mean_squared = decay * sums.mean_squared + mean_error * mean_error
     step = actual - sums.mean

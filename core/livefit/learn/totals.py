@@ -11,7 +11,8 @@ from livefit.algebra.solve import Solution, solve
 from livefit.algebra.sums import add_row, merge, position, triangle_size
 from livefit.design import rows
 from livefit.jit import Floats, inner_kernel, lean_kernel
-from livefit.learn import decay, view, window
+from livefit.learn import decay, prior, view, window
+from livefit.learn.prior import Prior
 from livefit.learn.rules import Rules
 from livefit.state.arrays import WEIGHT_TOTALS, Record, ShardArrays
 from livefit.state.rings import index_of
@@ -29,11 +30,13 @@ class Workspace(NamedTuple):
     products: Floats
     rest: Floats
     solution: Solution
+    prior: Prior
 
     @classmethod
     def of(cls, width: int) -> Self:
         size, rest = triangle_size(width), np.zeros(factors.padded(width))
-        return cls(np.zeros((2, size)), np.zeros((2, size + LANES)), rest, Solution.of(width))
+        total, products = np.zeros((2, size)), np.zeros((2, size + LANES))
+        return cls(total, products, rest, Solution.of(width), Prior.of(size))
 
 
 @lean_kernel
@@ -54,20 +57,27 @@ def add_up(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace, whole:
     for at in range(work.total.shape[1]):
         work.total[0, at] = work.total[1, at] = 0.0
     while True:
-        track, shown = view.shown_totals(arrays, slot), arrays.metadata[slot].shown
-        if track.learnt and shown != view.NOTHING:
-            if window.has_window(rules):
-                _add_window(arrays, rules, slot, work, whole)
-            else:
-                sums = arrays.sums[slot] if shown == view.OWN_TRACK else arrays.rival_sums[slot]
-                scale = decay.weight_at(rules, track.landmark, whole.landmark)
-                merge(work.total, sums, scale if scale > _NEGLIGIBLE_DECAY else 0.0)
-                whole.n += track.n
-                whole.mass += scale * track.mass
-                whole.mass2 += scale * scale * track.mass2
+        add_shard(arrays, rules, slot, work, whole)
         slot = arrays.metadata[slot].next
         if slot == first:
             break
+
+
+@inner_kernel
+def add_shard(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace, whole: Record) -> None:
+    """Add to `work.total` what is shown of a shard at the clock and landmark of `whole`."""
+    track, shown = view.shown_totals(arrays, slot), arrays.metadata[slot].shown
+    if not track.learnt or shown == view.NOTHING:
+        return
+    if window.has_window(rules):
+        _add_window(arrays, rules, slot, work, whole)
+    else:
+        sums = arrays.sums[slot] if shown == view.OWN_TRACK else arrays.rival_sums[slot]
+        scale = decay.weight_at(rules, track.landmark, whole.landmark)
+        merge(work.total, sums, scale if scale > _NEGLIGIBLE_DECAY else 0.0)
+        whole.n += track.n
+        whole.mass += scale * track.mass
+        whole.mass2 += scale * scale * track.mass2
 
 
 @inner_kernel
@@ -99,7 +109,7 @@ def refit(rules: Rules, sums: Floats, whole: Record, solution: Solution) -> floa
                 reference = min(reference, witness[category, j])
         for j in range(width):
             solution.excluded[j] |= reduced[category, j] == reference
-    penalty = rules.ridge * decay.weight_at(rules, decay.latest_clock(rules, whole), whole.landmark)
+    penalty = rules.ridge * decay.latest_weight(rules, whole)
     solve(sums, whole.n, penalty, solution)
     return penalty
 
@@ -118,9 +128,11 @@ def rederive(arrays: ShardArrays, rules: Rules, slot: int, work: Workspace) -> N
         slot = arrays.metadata[slot].next
         if slot == leader:
             break
+    added = prior.add_to(rules, work.prior, work.total, stats.whole)
     refit(rules, work.total, stats.whole, work.solution)
     factors.derive(work.solution, arrays.factors[leader])
-    stats.usual_weight = work.total[0, 0] / stats.whole.mass
+    stats.usual_weight = work.total[0, 0] / (stats.whole.mass + added)
+    stats.prior_stamp = work.prior.figures[prior.STAMP]
     stats.countdown = stats.whole.n * (WINDOWS_PER_DERIVATION if window.has_window(rules) else 1)
 
 

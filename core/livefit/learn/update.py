@@ -22,8 +22,8 @@ def rotation_weight(rules: Rules, model: Record, z: Floats) -> float:
         model.learnt
         and not z[rows.TIME] - model.time > rules.jump_s
         and decay.landmark_for(rules, clock) <= model.landmark
-        # A penalty does not decay with the rows, which no rotation can express.
-        and (rules.ridge == 0 or math.isinf(rules.half_life))
+        # A penalty or a pool does not decay with the rows, which no rotation can express.
+        and (not rules.has_prior or math.isinf(rules.half_life))
     ):
         return decay.weight_at(rules, clock, model.landmark)
     return 0.0

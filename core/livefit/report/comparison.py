@@ -44,7 +44,7 @@ def published_by(fit: Fit, name: str) -> Fit:
     return fit.model_copy(
         update={"learner": name, "terms": terms, "scores": chosen.scores}
         | {"compared": [exact, *(other for other in fit.compared if other is not chosen)]}
-        | {"r_squared": None, "residual_sd": None}
+        | {"r_squared": None, "residual_sd": None, "covariance": None}
     )
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from livefit.options import Inference
 from livefit.text import figure, printable, table
 
 
@@ -62,10 +63,27 @@ class Drift(BaseModel):
     active: bool
     alarms: int
     direction: Literal["high", "low"] | None = Field(
-        description="of the actuals, at the last alarm"
+        description="of the actuals or the term's coefficient, at the last alarm"
     )
+    term: str | None = Field(None, description="`Intercept` for a shift in the errors' mean")
+    row: int | None = Field(None, description="where it was seen, counted as `learnt` is")
+    time: str | None = None
     rows_since: int | None
     autocorrelation: float | None = Field(description="of successive prediction errors")
+
+
+class Outliers(BaseModel):
+    """The gross values that a model has met, with the latest of them."""
+
+    count: int = 0
+    term: str | None = None
+    value: float | None = None
+    row: int | None = Field(None, description="counted as `learnt` is")
+    marks: dict[str, float] = Field({}, description="values that recur like a missing-value mark")
+
+    @property
+    def are_found(self) -> bool:
+        return bool(self.count or self.marks)
 
 
 class Compared(BaseModel):
@@ -90,17 +108,21 @@ class Fit(BaseModel):
     effective_n: float = Field(description="less than n under a half-life")
     dof: float = Field(description="residual degrees of freedom")
     level: float
+    inference: Inference = Field("classical", description="the kind of the terms' uncertainty")
+    intervals: Inference = Field("classical", description="that of the next prediction interval")
     r_squared: float | None = Field(description="uncentred when the terms span no constant")
     residual_sd: float | None
     terms: list[Coefficient]
     scores: Scores
     drift: Drift
+    outliers: Outliers = Outliers()
     wild_rows: int = Field(description="not learnt, because their time was wild")
     late_rows: int = Field(description="not learnt, because they were too old to count")
     held_rows: int = Field(description="waiting for more rows to confirm their time")
     compared: list[Compared] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     sums: dict[str, float] | None = Field(None, exclude_if=lambda sums: sums is None)
+    covariance: dict[str, dict[str, float]] | None = Field(None, exclude_if=lambda it: it is None)
 
     @property
     def coefficients(self) -> dict[str, float | None]:
@@ -120,6 +142,11 @@ class Fit(BaseModel):
         ]
         return f"{self.target} = " + (" + ".join(parts).replace(" + -", " - ") or "?")
 
+    @property
+    def _covariance_table(self) -> str:
+        rows = [[name, *map(figure, row.values())] for name, row in (self.covariance or {}).items()]
+        return table([["covariance", *(row[0] for row in rows)], *rows]) if rows else ""
+
     def __str__(self) -> str:
         header = ["term", "estimate", "std error", "t", "p", f"{self.level * 100:g}% from", "to"]
         header += [other.learner for other in self.compared]
@@ -138,11 +165,13 @@ class Fit(BaseModel):
         sections = [
             printable(self.equation if self.key is None else f"{self.key}: {self.equation}"),
             table([header, *rows]),
-            f"{n}   R² {figure(self.r_squared)}   residual SD {figure(self.residual_sd)}",
+            f"{n}   R² {figure(self.r_squared)}   residual SD {figure(self.residual_sd)}"
+            + "   calibrated standard errors" * (self.inference == "calibrated"),
             score_table(scores) if self.scores.lifetime.rows else "",
             table([[name, figure(sum_, 17)] for name, sum_ in self.sums.items()])
             if self.sums
             else "",
+            self._covariance_table,
             "\n".join(map(printable, self.notes)),
         ]
         return "\n\n".join(filter(None, sections))

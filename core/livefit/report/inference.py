@@ -1,6 +1,7 @@
 """From sums to model documents: estimates, standard errors, tests and intervals."""
 
 import math
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -10,51 +11,124 @@ from livefit.algebra.solve import Solution, rounding_share, solve, spans_constan
 from livefit.algebra.sums import position, triangle_positions
 from livefit.design.layout import Layout
 from livefit.jit import Floats, Ints, inner_kernel, lean_kernel
-from livefit.learn import decay
-from livefit.learn.combine import merged_statistics
+from livefit.learn import blocks, calibration, decay, prior
+from livefit.learn.combine import tracking_slot
 from livefit.learn.exact import ExactLearner
 from livefit.learn.rules import Rules
-from livefit.learn.totals import refit, totals
+from livefit.learn.totals import Workspace, refit, totals
+from livefit.options import FitRequest
 from livefit.parts import Key
+from livefit.report import sandwich
 from livefit.report.documents import Coefficient, Fit
-from livefit.report.scores import scores_and_drift
-from livefit.state.arrays import Record
+from livefit.report.scores import past_of
+from livefit.state.arrays import BLOCKS, Record, ShardArrays
 
 _TERM_FIELDS = tuple(Coefficient.model_fields)
 _SUMMARY_FIELDS = ("effective_n", "dof", "r_squared", "residual_sd")
-_DOF, _R_SQUARED, _LATEST_WEIGHT = 1, 2, len(_SUMMARY_FIELDS)
+_EFFECTIVE_N, _DOF, _R_SQUARED, _RESIDUAL_SD, _LATEST_WEIGHT, _BLOCK_DOF = range(6)
 
 
-def fits(learner: ExactLearner, keys: list[Key], with_sums: bool, level: float) -> list[Fit]:
+class _Solved(NamedTuple):
+    """Each has a row for each model, with NaN where a figure is unknown."""
+
+    estimates: Floats
+    errors: Floats  # the textbook's
+    covariances: Floats  # the textbook's; empty unless they are asked for
+    shifts: Floats  # (models, BLOCKS, width): how far each block has moved each coefficient
+    presence: Floats  # the number of blocks with rows in each column
+    excluded: np.ndarray
+    summaries: Floats
+
+    @classmethod
+    def of(cls, models: int, width: int, with_covariance: bool) -> Self:
+        terms = width - 1
+        return cls(
+            np.full((models, terms), np.nan),
+            np.full((models, terms), np.nan),
+            np.tile(np.eye(terms * with_covariance), (models, 1, 1)),
+            np.zeros((models, BLOCKS, width)),
+            np.zeros((models, terms)),
+            np.zeros((models, width), bool),
+            np.zeros((models, _BLOCK_DOF + 1)),
+        )
+
+
+def fits(learner: ExactLearner, keys: list[Key], request: FitRequest) -> list[Fit]:
     store, (rules, work) = learner.store, learner.settings()
     layout, slots = store.layout, [store.leaders[key] for key in keys]
+    level = request.level or store.options.level
+    calibrates = (request.inference or store.options.inference) == "calibrated"
+    rings = list(map(store.ring, slots))
+    trackers = store.arrays.trackers[[tracking_slot(store.arrays, ring) for ring in rings]]
     sums, weights = totals(store.arrays, rules, slots, work)
-    estimates, errors = np.full((2, len(keys), layout.width - 1), np.nan)
-    excluded = np.empty((len(keys), layout.width), bool)
-    summaries = np.empty((len(keys), _LATEST_WEIGHT + 1))
-    _refit_each(rules, sums, weights, work.solution, estimates, errors, excluded, summaries)
-    figures = _figures(estimates, errors, summaries[:, [_DOF]], level)
+    own_sums = sums[:, 0].copy() if request.sums else sums[:, 0]
+    solved = _Solved.of(len(keys), layout.width, request.covariance)
+    leaders = np.array(slots, np.int64)
+    _refit_each(store.arrays, rules, work, leaders, sums, weights, calibrates, solved)
     met = _has_met_levels(layout, sums)
-    shown = (met & ~excluded)[:, :-1].tolist()
+    is_calibrated, errors, dof = _calibrated(solved, trackers, met, rules.has_prior)
+    figures = _figures(solved.estimates, errors, dof[:, None], level)
+    shown = (met & ~solved.excluded)[:, :-1].tolist()
     shared = {"formula": store.options.formula, "target": layout.names[-1], "level": level}
     documents = []
-    for i, summary in enumerate(_finite_or_none(summaries).tolist()):
+    for i, summary in enumerate(_finite_or_none(solved.summaries).tolist()):
         terms = [
             dict(zip(_TERM_FIELDS, (name, *term), strict=True))
             for name, term, is_shown in zip(layout.names, figures[i], shown[i], strict=False)
             if is_shown
         ]
+        adapts = calibrates and calibration.is_calibrated(trackers[i]["calibration"])
         fit = Fit.model_validate(
             {"key": keys[i], "n": weights["n"][i], "learnt": weights["learnt"][i], "terms": terms}
             | shared
+            | {"inference": _kind(is_calibrated[i]), "intervals": _kind(adapts)}
             | dict(zip(_SUMMARY_FIELDS, summary, strict=False))
-            | scores_and_drift(merged_statistics(store.arrays.statistics[store.ring(slots[i])]))
+            | past_of(store, rings[i], trackers[i])
         )
-        if with_sums:
-            scaled = sums[i, 0] / summaries[i, _LATEST_WEIGHT]
+        if request.sums:
+            scaled = own_sums[i] / solved.summaries[i, _LATEST_WEIGHT]
             fit.sums = _named_sums(layout, np.flatnonzero(met[i]), scaled)
+        if request.covariance:
+            shifts = solved.shifts[i, :, :-1]
+            matrix = shifts.T @ shifts if is_calibrated[i] else solved.covariances[i]
+            fit.covariance = _named_covariance(layout, matrix, errors[i])
         documents.append(fit)
     return documents
+
+
+def _kind(is_calibrated: bool) -> str:
+    return "calibrated" if is_calibrated else "classical"
+
+
+def _calibrated(
+    solved: _Solved, trackers: np.ndarray, met: np.ndarray, has_prior: bool
+) -> tuple[np.ndarray, Floats, Floats]:
+    """Which models need the sandwich; and all their standard errors and degrees of freedom."""
+    shifts, (dof, block_dof) = solved.shifts[..., :-1], solved.summaries.T[[_DOF, _BLOCK_DOF]]
+    if not block_dof.any():
+        return block_dof > 0, solved.errors, dof
+    with np.errstate(all="ignore"):
+        errors = np.hypot.reduce(shifts, axis=1)
+        is_used = sandwich.is_called_for(trackers, (errors / solved.errors) ** 2, block_dof)
+        references = (met & solved.excluded)[:, :-1]
+        # A prior's own share of the uncertainty is in no block.
+        may_narrow = sandwich.may_narrow(shifts, solved.presence, references) & (not has_prior)
+    is_known = np.isfinite(solved.errors)
+    errors = np.where(may_narrow & is_known, errors, np.maximum(errors, solved.errors))
+    return (
+        is_used,
+        np.where(is_used[:, None], errors, solved.errors),
+        np.where(is_used, block_dof, dof),
+    )
+
+
+def _named_covariance(
+    layout: Layout, matrix: Floats, errors: Floats
+) -> dict[str, dict[str, float]]:
+    """Of the terms that have standard errors, whose squares are its diagonal."""
+    np.fill_diagonal(matrix := (matrix + matrix.T) / 2, errors**2)
+    known = np.flatnonzero(np.isfinite(errors**2)).tolist()
+    return {layout.names[i]: {layout.names[j]: float(matrix[i, j]) for j in known} for i in known}
 
 
 def _figures(
@@ -98,32 +172,45 @@ def _finite_or_none(values: Floats) -> np.ndarray:
 
 @lean_kernel
 def _refit_each(
+    arrays: ShardArrays,
     rules: Rules,
+    work: Workspace,
+    slots: Ints,
     sums: Floats,
     totals: np.ndarray,
-    solution: Solution,
-    estimates: Floats,
-    errors: Floats,
-    excluded: np.ndarray,
-    summaries: Floats,
+    calibrates: bool,
+    solved: _Solved,
 ) -> None:
-    """Fill the last four with a row for each model, leaving NaN where a figure is unknown."""
+    """The sums gain any prior."""
+    solution, y = work.solution, rules.width - 1
     for i in range(len(sums)):
-        weights = totals[i]
+        weights, summary = totals[i], solved.summaries[i]
+        prior.add_to(rules, work.prior, sums[i], weights)
         penalty = refit(rules, sums[i], weights, solution)
         for j in range(rules.width):
-            excluded[i, j] = solution.excluded[j]
-        residual, total = _summarise(solution, weights, penalty, summaries[i])
-        latest = decay.latest_clock(rules, weights)
-        summaries[i, _LATEST_WEIGHT] = decay.weight_at(rules, latest, weights.landmark)
-        _estimate(solution, sums[i], weights.n, summaries[i, _DOF], estimates[i], errors[i])
-        noise = rounding_share(weights.n) * solution.scales[rules.width - 1]
+            solved.excluded[i, j] = solution.excluded[j]
+        residual, total = _summarise(rules, work, weights, penalty, summary)
+        _estimate(
+            solution, sums[i], weights.n, summary[_DOF], solved.estimates[i], solved.errors[i]
+        )
+        for row in solved.covariances[i]:
+            sandwich.divide(solution, row)
+            for j in range(y):
+                row[j] *= solution.pivots[0, y] / summary[_DOF]
+        if calibrates and summary[_DOF] >= sandwich.LEAST_ROWS and solution.pivots[0, y] > 0:
+            shifts = solved.shifts[i]
+            summary[_BLOCK_DOF] = blocks.gather(arrays, rules, slots[i], weights, solution, shifts)
+            for block in shifts:
+                for j in range(y):
+                    solved.presence[i, j] += block[j] != 0
+                sandwich.divide(solution, block)
+        noise = rounding_share(weights.n) * solution.scales[y]
         if not rules.intercept:
             if penalty:
                 solve(sums[i], weights.n, 0.0, solution)
             if spans_constant(sums[i], weights.n, solution):
                 total = _centred_total(sums[i], rules.width)
-        summaries[i, _R_SQUARED] = 1 - residual / total if total > noise else np.nan
+        summary[_R_SQUARED] = 1 - residual / total if total > noise else np.nan
 
 
 @inner_kernel
@@ -137,21 +224,23 @@ def _centred_total(sums: Floats, width: int) -> float:
 
 @inner_kernel
 def _summarise(
-    solution: Solution, weights: Record, penalty: float, summary: Floats
+    rules: Rules, work: Workspace, weights: Record, penalty: float, summary: Floats
 ) -> tuple[float, float]:
     """Fill in all but R², and return its two sums of squares. An intercept centres the total."""
-    upper, slopes, pivots, scales, _ = solution
-    y = len(scales) - 1
-    dof = summary[0] = decay.effective_rows(weights)
+    upper, slopes, pivots, scales, _ = work.solution
+    y, rank = len(scales) - 1, 0
     total = residual = pivots[0, y]
     for k in range(y):
-        dof -= pivots[0, k] > 0
+        rank += pivots[0, k] > 0
         if k > 0:
             total += upper[y, 0, k] * pivots[0, k] * upper[y, 0, k]
             residual -= penalty * slopes[y, 0, k] * slopes[y, 0, k]
     residual = max(residual, 0.0)
-    summary[_DOF] = max(dof, 0.0)
-    summary[3] = math.sqrt(residual / dof * weights.mass / weights.mass2) if dof >= 1 else np.nan
+    mass, mass2 = prior.masses(rules, work.prior, weights, rank)
+    dof = summary[_DOF] = max(decay.kish(mass, mass2) - rank, 0.0)
+    summary[_EFFECTIVE_N] = decay.effective_rows(weights)
+    summary[_RESIDUAL_SD] = math.sqrt(residual / dof * mass / mass2) if dof >= 1 else np.nan
+    summary[_LATEST_WEIGHT] = decay.latest_weight(rules, weights)
     return residual, total
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from livefit.alarms import drift_in, gross_value, suspect_mark
 from livefit.design.layout import Layout
 from livefit.formula.expressions import Field, Lag, a_row_earlier, spell
 from livefit.formula.terms import Formula, Term
 from livefit.learn.panes import PANES
+from livefit.options import Options
 from livefit.report.documents import Fit
 from livefit.text import counted
 
@@ -13,7 +15,7 @@ FEW_DEGREES_OF_FREEDOM = 10
 NOTABLE_AUTOCORRELATION = 0.3
 
 
-def notes(fit: Fit, layout: Layout, has_panes: bool) -> Iterator[str]:
+def notes(fit: Fit, layout: Layout, options: Options, has_panes: bool) -> Iterator[str]:
     if fit.dof < FEW_DEGREES_OF_FREEDOM:
         yield f"Too few rows to be sure of much: {fit.dof:.3g} more than there are coefficients."
     if unknown := [term.name for term in fit.terms if term.estimate is None]:
@@ -22,16 +24,13 @@ def notes(fit: Fit, layout: Layout, has_panes: bool) -> Iterator[str]:
         name = spell(category, quoted=False)
         yield f"{name} has the levels {first!r} and {second!r}, which are fitted apart."
     if (fit.drift.autocorrelation or 0) > NOTABLE_AUTOCORRELATION:
+        effect = "which the standard errors allow for"
+        effect = "so the standard errors are too small" if fit.inference == "classical" else effect
         yield (
-            f"The errors are autocorrelated ({fit.drift.autocorrelation:.2f}), so the standard "
-            f"errors are too small.{_lag_advice(layout.formula)}"
+            f"The errors are autocorrelated ({fit.drift.autocorrelation:.2f}), {effect}."
+            + _lag_advice(layout.formula)
         )
-    if fit.drift.active:
-        side = "above" if fit.drift.direction == "high" else "below"
-        yield (
-            f"Drift: actual values have lately run {side} the predictions. "
-            "A shorter half-life or window would follow them sooner."
-        )
+    yield from _alarms(fit, options)
     for other in fit.compared:
         if other.diverged:
             yield f"{other.learner} has diverged: try a smaller --river lr, or scale the features."
@@ -48,6 +47,25 @@ def notes(fit: Fit, layout: Layout, has_panes: bool) -> Iterator[str]:
         yield f"Not learnt unless more follow: {counted(fit.held_rows, 'row')} far ahead in time."
     if has_panes:
         yield f"The window is summed by pane, so a row may stay 1/{PANES} of it longer."
+
+
+def _alarms(fit: Fit, options: Options) -> Iterator[str]:
+    drift, outliers = fit.drift, fit.outliers
+    if drift.active:
+        where = f" (seen at row {drift.row:,} of those learnt" if drift.row else ""
+        where += f", {drift.time}" * bool(drift.time) + ")" * bool(where)
+        yield (
+            f"Drift: {drift_in(drift.term, drift.direction == 'high')}{where}. "
+            "A shorter half-life or window would follow that sooner."
+        )
+    if outliers.term and outliers.value is not None:
+        which = "Outlier" if outliers.count == 1 else f"{outliers.count:,} outliers, the latest"
+        problem = gross_value(outliers.term, outliers.value, options)
+        yield f"{which} at row {outliers.row:,} of those learnt: {problem}."
+    elif outliers.count:
+        yield "One of the first rows had a gross value, so the fit began again after them."
+    for term, value in outliers.marks.items():
+        yield f"Outliers: {suspect_mark(term, value)}."
 
 
 def _lag_advice(formula: Formula) -> str:

@@ -1,22 +1,25 @@
-"""From a shard's figures to the scores and drift of a model document."""
+"""From a shard's figures to the scores, drift and outliers of a model document."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from livefit.learn.combine import merged_statistics
-from livefit.learn.drift import QUIET_ROWS, WARM_UP_ROWS
+from livefit.learn.combine import merged_statistics, tracking_slot
+from livefit.learn.drift import WARM_UP_ROWS, is_active
 from livefit.report.documents import Scores
 from livefit.state.arrays import Record
 from livefit.state.store import Store
+from livefit.text import moment
 
 
-def scores_and_drift(stats: Record) -> dict[str, Any]:
+def past_of(store: Store, ring: list[int], tracker: Record) -> dict[str, Any]:
     """The fields of a `Fit` that come from the model's past rather than from its sums."""
+    stats = merged_statistics(store.arrays.statistics[ring])
     return {
-        "scores": {period: _score(*stats[period].item()) for period in ("lifetime", "recent")},
-        "drift": _drift(*stats["drift"].item()),
+        "scores": _scores(stats),
+        "drift": _drift(store, tracker["drift"]),
+        "outliers": _outliers(store, stats),
         "wild_rows": stats["wild"] - stats["holding"],
         "late_rows": stats["late"],
         "held_rows": stats["holding"],
@@ -25,7 +28,7 @@ def scores_and_drift(stats: Record) -> dict[str, Any]:
 
 def scores_of(statistics: np.ndarray) -> Scores:
     """Of these shards together."""
-    return Scores.model_validate(scores_and_drift(merged_statistics(statistics))["scores"])
+    return Scores.model_validate(_scores(merged_statistics(statistics)))
 
 
 def ranking(store: Store, search: str, limit: int) -> list[dict[str, Any]]:
@@ -41,12 +44,17 @@ def ranking(store: Store, search: str, limit: int) -> list[dict[str, Any]]:
     errors = np.divide(squared, rows, out=np.full(len(slots), -1.0), where=rows > 0)
     listed = []
     for slot in slots[np.argsort(-errors, kind="stable")[:limit]].tolist():
-        found = scores_and_drift(merged_statistics(statistics[store.ring(slot)]))
+        ring = store.ring(slot)
+        found = past_of(store, ring, store.arrays.trackers[tracking_slot(store.arrays, ring)])
         listed.append(
             {"key": store.keys[slot], "n": statistics["whole"]["n"][slot]}
             | {"rmse": found["scores"]["recent"]["rmse"], "drifting": found["drift"]["active"]}
         )
     return listed
+
+
+def _scores(stats: Record) -> dict[str, Any]:
+    return {period: _score(*stats[period].item()) for period in ("lifetime", "recent")}
 
 
 def _score(*sums: float) -> dict[str, float | None]:
@@ -64,12 +72,24 @@ def _score(*sums: float) -> dict[str, float | None]:
     }
 
 
-def _drift(*state: float) -> dict[str, Any]:
-    rows, _, variance, covariance, _, _, alarms, last_alarm, direction = state
+def _outliers(store: Store, stats: Record) -> dict[str, Any]:
+    count, term, value, row = stats["outliers"].item()
+    marks, marked, mark, _ = stats["mark"].item()
+    name = store.layout.name_of(term) if term else None
+    latest = {"term": name, "value": value, "row": row} if name else {}
+    found = {store.layout.name_of(marked): mark} if marks == math.inf else {}
+    return {"count": count, "marks": found} | latest
+
+
+def _drift(store: Store, drift: Record) -> dict[str, Any]:
+    rows, _, variance, covariance, _, alarms, last_alarm, direction, term, row, time = drift.item()
     return {
-        "active": alarms > 0 and rows - last_alarm <= QUIET_ROWS,
+        "active": is_active(drift),
         "alarms": alarms,
         "direction": {1.0: "high", -1.0: "low"}.get(direction),
+        "term": store.layout.name_of(term) if term else None,
+        "row": row if term else None,
+        "time": moment(time) if term and store.options.time else None,
         "rows_since": rows - last_alarm if alarms else None,
         "autocorrelation": _ratio(covariance, variance) if rows > WARM_UP_ROWS else None,
     }

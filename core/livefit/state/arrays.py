@@ -30,20 +30,41 @@ their decay weights and the squares of those, which are 1 at the `landmark`. `ti
 SCORE = _record("<f8", "rows absolute squared intervals covered mean_absolute mean_squared mean m2")
 """Sums over predictions: of errors, of the running mean's errors, and Welford's for the actuals."""
 
-DRIFT = _record("<f8", "rows last variance covariance high low alarms last_alarm direction")
+OUTLIERS = _record("<f8", "count term value row")
+MARK = _record("<f8", "count term value rows")
+"""See `livefit.learn.outliers`. A `term` is one of `Layout.codes`."""
 
 STATISTICS = _record(
     "<f8",
     "holding wild late seen targets target_mean",
     *(("first", "<i8"), ("end", "<i8")),
-    *(("own", WEIGHT_TOTALS), ("lifetime", SCORE), ("recent", SCORE), ("drift", DRIFT)),
-    *(("whole", WEIGHT_TOTALS), ("countdown", "<f8"), ("usual_weight", "<f8")),
+    *(("own", WEIGHT_TOTALS), ("lifetime", SCORE), ("recent", SCORE)),
+    *(("outliers", OUTLIERS), ("mark", MARK), ("blocks", _record("<f8", "mass landmark"))),
+    ("whole", WEIGHT_TOTALS),
+    *((name, "<f8") for name in ("countdown", "usual_weight", "prior_stamp")),
 )
 """A shard's figures, which are saved with it. A new one needs a line in `livefit.state.fields` too.
 
-`first` and `end` number the rows in its window. The last three describe the whole model's factor,
+`first` and `end` number the rows in its window. The last four describe the whole model's factor,
 and count only in the leader's slot. `countdown` is the rows until it is derived again.
 """
+
+CALIBRATION = _record(
+    "<f8",
+    "rows evidence size slope bend recent reliance centre spread width balance low_tilt high_tilt",
+)
+DRIFT = _record(
+    "<f8", "rows last variance covariance bias alarms last_alarm direction term row time"
+)
+TRACKER = np.dtype(
+    [("calibration", CALIBRATION), ("drift", DRIFT), ("white", _record("<f8", "total squares"))]
+)
+"""What `livefit.learn.assess` follows of a model's errors."""
+
+CUSUM, SPREAD = range(2)
+"""What the tests for drift keep for each term."""
+BLOCKS = 8
+"""Of `livefit.learn.blocks`. More would steady the standard errors, at 3% more memory for each."""
 
 CLOCK = _record(
     "<f8",
@@ -68,21 +89,25 @@ def _figures(record: np.dtype, prefix: str = "") -> list[str]:
 FIGURES = _figures(STATISTICS)
 """The names of the statistics' numbers, such as "own.learnt", in their order in memory."""
 
-SLOT_METADATA = _record(
-    "i8",
-    "leader next partition changed is_stored unpublished hidden shown "
-    "start capacity base queued changed_from saved_first saved_end",
+SLOT_METADATA = np.dtype(
+    [
+        *_record("i8", "start base changed_from saved_first saved_end").descr,
+        *_record("i4", "leader next latest partition capacity queued").descr,
+        *_record("i1", "changed is_stored unpublished hidden shown").descr,
+    ],
+    align=True,
 )
 """Where a shard stands in memory, and what has changed since it was saved.
 
-The shards of one model form a ring by `next`, and `leader` is the first of them. `hidden` and
-`shown` are of `livefit.learn.view`, and the next four of `livefit.state.rings`.
+The shards of one model form a ring by `next`, and `leader` is the first of them. Its `latest` has
+had the last row. `hidden` and `shown` are of `livefit.learn.view`, and `start`, `capacity`, `base`
+and `queued` of `livefit.state.rings`.
 """
 
 NOBODY = 0
 """A slot that stays empty, for predicting rows whose key has no model."""
 
-SAVED_ARRAYS = 6
+SAVED_ARRAYS = 10
 """The first so many of `ShardArrays` are saved. A slot's numbers in them, joined, are its image."""
 _FIRST_ROW = 1 << 32  # stored windows may have grown backwards from here
 
@@ -96,6 +121,10 @@ class ShardArrays(NamedTuple):
     histories: Floats  # (slots, size), for lags
     clocks: np.ndarray  # (slots, 1); this and the next are empty unless the model forgets by time
     rival_sums: Floats
+    trackers: np.ndarray
+    terms: Floats  # (slots, 2, terms): the tracker's figures for each term
+    blocks: Floats  # (slots, BLOCKS, terms); empty under a window
+    ranges: Floats  # (slots, 4, width), of `livefit.learn.huber`; empty without that loss
     metadata: np.ndarray
     windows: Floats  # (rows, 2, row size): a ring for each slot, from its `start`
     queues: Floats  # (rows, 2): beside each ring, the order in which its rows will leave
@@ -121,8 +150,11 @@ class SlotFormat:
         self._sums = 2, 0 if options.window else triangle_size(width)
         self._history = lags.history_size(lags.lag_table(layout.formula.inputs))
         self._clocks = int(options.forgets_by_time)
+        self._has_window, self._ranges = bool(options.window), 4 * (options.loss == "huber")
         new = self.blank(1)
-        new.statistics["seen"], new.factors[0] = -np.inf, factor.blank(width)
+        new.statistics["seen"], new.factors[0] = -np.inf, factor.blank(width, self._has_window)
+        new.trackers["calibration"][["size", "recent"]] = 1
+        new.ranges[:, ::2, 1:], new.ranges[:, 1::2, 1:] = np.inf, -np.inf
         new.statistics["first"] = new.statistics["end"] = _FIRST_ROW
         new.clocks["skew"] = np.nan
         self.defaults = new.images(slice(1))
@@ -130,13 +162,18 @@ class SlotFormat:
         self.row_bytes = 16 * (self._row[1] + self._clocks)
 
     def blank(self, slots: int, window_rows: int = 0) -> ShardArrays:
+        width = self.layout.width
         return ShardArrays(
             np.zeros(slots, STATISTICS),
             np.zeros((slots, *self._sums)),
-            np.zeros((slots, factor.factor_size(self.layout.width))),
+            np.zeros((slots, factor.factor_size(width, self._has_window))),
             np.zeros((slots, self._history)),
             np.zeros((slots, self._clocks), CLOCK),
             np.zeros((slots, 2, self._sums[1] * self._clocks)),
+            np.zeros(slots, TRACKER),
+            np.zeros((slots, 2, width - 1)),
+            np.zeros((slots, 0 if self._has_window else BLOCKS, width - 1)),
+            np.zeros((slots, self._ranges, width)),
             np.zeros(slots, SLOT_METADATA),
             np.zeros((window_rows, *self._row)),
             np.zeros((window_rows, 2 * self._clocks)),
@@ -145,18 +182,29 @@ class SlotFormat:
     def fields(self, narrower: Layout) -> dict[str, Ints]:
         """Where the fields of a shard with these or fewer levels stand in an image."""
         columns, width = narrower.positions_in(self.layout), self.layout.width
-        sizes = [flat(array).shape[1] for array in self.blank(0)[:5]]
-        sums, factors, history, clocks, rival_sums = np.cumsum(sizes)
+        cells, start = {}, 0
+        for name, array in zip(ShardArrays._fields, self.blank(1)[:SAVED_ARRAYS], strict=False):
+            shape = (-1,) if array.dtype.names else array.shape[1:]
+            cells[name] = (start + np.arange(flat(array).size)).reshape(shape)
+            start += flat(array).size
         triangle = triangle_positions(columns, width)[: self._sums[1]]
-        triangle = np.append(triangle, triangle + self._sums[1])
-        clock = {name: np.array([clocks + i]) for i, name in enumerate(_figures(CLOCK, "clock."))}
-        return {
-            **dict(zip(FIGURES, np.arange(len(FIGURES))[:, None], strict=True)),
-            "sums": sums + triangle,
-            "factor": factors + factor.positions(columns, width),
-            "lags": history + np.arange(self._history),
-            **(clock | {"rival_sums": rival_sums + triangle} if self._clocks else {}),
+        records = {"statistics": FIGURES, "trackers": _figures(TRACKER)}
+        found = {
+            "sums": cells["sums"][:, triangle],
+            "factor": cells["factors"][factor.positions(columns, width)],
+            "lags": cells["histories"],
+            "terms": cells["terms"][:, columns[:-1]],
+            "blocks": cells["blocks"][:, columns[:-1]],
+            "ranges": cells["ranges"][:, columns],
         }
+        if self._has_window:
+            found["peaks"] = cells["factors"][factor.peaks_start(width) + columns]
+        if self._clocks:
+            records["clocks"] = _figures(CLOCK, "clock.")
+            found["rival_sums"] = cells["rival_sums"][:, triangle]
+        for name, figures in records.items():
+            found |= zip(figures, cells[name][:, None], strict=True)
+        return {name: at.ravel() for name, at in found.items()}
 
     def row_fields(self, narrower: Layout) -> dict[str, Ints]:
         """Where the fields of such a shard's rows stand in a row that is laid flat."""

@@ -26,7 +26,15 @@ from livefit.state.store import Store
 
 PAGE_ROWS = 32
 LEARNER_PARTS = {name: HEAD - number for number, name in enumerate(LEARNERS, 1)}
-_OF_WHOLE_MODEL = ("whole.", "countdown", "usual_weight", "factor")
+_OF_WHOLE_MODEL = (
+    "whole.",
+    "countdown",
+    "usual_weight",
+    "prior_stamp",
+    "factor",
+    "peaks",
+    "ranges",
+)
 _MOST_ROWS = 100 * MAX_WINDOW_ROWS
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from livefit.errors import LivefitError
 from livefit.jit import Ints
 
-REVISION = 2
+REVISION = 3
 UNUSED = -1
 """The position of a stored number that memory has no use for."""
 
@@ -45,11 +45,14 @@ HEAD_FIELDS = [
     Stored(_WEIGHTS, "own."),
     Stored(_SCORES, "lifetime."),
     Stored(_SCORES, "recent."),
-    Stored("rows last variance covariance high low alarms last_alarm direction", "drift."),
+    Stored("rows last variance covariance", "drift."),
+    Stored("high low", "drift.", until=2),
+    Stored("alarms last_alarm direction", "drift."),
     Stored(_WEIGHTS, "whole."),
     Stored("countdown usual_weight sums"),
     Stored("padded_factor", until=0),
-    Stored("factor", since=1),
+    Stored("peaked_factor", since=1, until=2),
+    Stored("factor peaks", since=3),
     Stored("lags"),
     *_row("held.", until=1),
     Stored(
@@ -58,6 +61,14 @@ HEAD_FIELDS = [
     Stored("against against_time summed_end", "clock.", since=2),
     Stored(_WEIGHTS, "clock.rival.", since=2),
     Stored("rival_sums", since=2),
+    Stored("bias term row time", "drift.", since=3),
+    Stored("rows evidence size slope bend recent reliance centre spread", "calibration.", since=3),
+    Stored("width balance low_tilt high_tilt", "calibration.", since=3),
+    Stored("total squares", "white.", since=3),
+    Stored("count term value row", "outliers.", since=3),
+    Stored("count term value rows", "mark.", since=3),
+    Stored("mass landmark", "blocks.", since=3),
+    Stored("prior_stamp terms blocks ranges", since=3),
 ]
 
 
@@ -75,12 +86,17 @@ def positions(fields: list[Stored], revision: int, memory: dict[str, Ints], widt
 
 
 def _retired(memory: dict[str, Ints], width: int) -> dict[str, Ints]:
-    """Revision 0 kept the room that vector loads need: in rows, and around a factor's triangle."""
+    """Revision 0 kept the room that vector loads need: in rows, and around a factor's triangle.
+
+    Until revision 3, every factor had its peaks, before the triangle.
+    """
     retired = {n.replace("high", "spare"): np.array([UNUSED]) for n in memory if n.endswith("high")}
     if "factor" in memory:
-        retired["gap"] = np.array([UNUSED])
+        retired |= dict.fromkeys(["gap", "drift.high", "drift.low"], np.array([UNUSED]))
+        peaks = memory.get("peaks", np.full(width, UNUSED))
+        retired["peaked_factor"] = np.insert(memory["factor"], 3 * width, peaks)
         padded = (width + 3) & -4
         triangle = [i < j < width for i in range(width - 1) for j in range(i & -4, padded)]
         retired["padded_factor"] = np.full(4 * width + len(triangle), UNUSED)
-        retired["padded_factor"][[True] * 4 * width + triangle] = memory["factor"]
+        retired["padded_factor"][[True] * 4 * width + triangle] = retired["peaked_factor"]
     return retired

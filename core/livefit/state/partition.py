@@ -11,7 +11,7 @@ from livefit.errors import LivefitError
 from livefit.eventtime import Watermark
 from livefit.jit import Ints
 from livefit.parts import HEAD, Changes, Key, Parts
-from livefit.state import codec
+from livefit.state import codec, pool
 from livefit.state.store import Store
 
 
@@ -77,9 +77,10 @@ class Partition:
 
     def parts(self) -> Iterator[Parts]:
         store = self._store
-        return (
-            codec.encode(store, slots) for slots in store.in_groups(store.slots_in(self.number))
-        )
+        for slots in store.in_groups(store.slots_in(self.number)):
+            yield codec.encode(store, slots)
+        if share := store.shares.get(self.number):
+            yield {pool.PART: share.to_bytes()}
 
     def changes(self) -> Iterator[Changes]:
         """The parts that have changed since the last call, in the order in which to store them."""
@@ -101,6 +102,9 @@ class Partition:
             changes |= codec.encode(store, group, changed_only=True)
             self._mark_stored(group)
             yield changes
+        if (share := store.shares.get(self.number)) and share.is_changed:
+            share.is_changed = False
+            yield {pool.PART: share.to_bytes()}
 
     def load(self, parts: Parts) -> None:
         """Replace the shards whose heads are among these parts."""
@@ -111,6 +115,9 @@ class Partition:
             if design.layout is not store.layout:
                 store.require_room(store.bytes_with(design.layout.width))
                 store.adopt(design.layout)
+            if store.options.pool and pool.PART in parts:
+                store.shares[self.number] = pool.Share.from_bytes(parts[pool.PART], design.formula)
+                parts = {name: data for name, data in parts.items() if name != pool.PART}
             loaded = list(codec.decode(store, parts, self.number))
         except LivefitError:
             raise

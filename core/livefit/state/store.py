@@ -14,7 +14,16 @@ from livefit.jit import Floats, Ints, capacity, grown
 from livefit.options import Options
 from livefit.parts import STAND_IN, UNPLACED, Key
 from livefit.state import rings
-from livefit.state.arrays import FIGURES, NOBODY, SLOT_ARRAYS, SLOT_METADATA, SlotFormat, flat
+from livefit.state.arrays import (
+    FIGURES,
+    NOBODY,
+    SLOT_ARRAYS,
+    SLOT_METADATA,
+    TRACKER,
+    SlotFormat,
+    flat,
+)
+from livefit.state.pool import Share
 
 POOL_SLACK = 0.125
 FEW_SHARDS = 0.02
@@ -53,7 +62,9 @@ class Store:
         self.attached: dict[int, dict[str, Any]] = defaultdict(dict)
         """Other learners' states by slot and name: bytes as loaded, or objects with `to_bytes`."""
         self.listener, self.hidden = Listener(), set[int]()
+        self.shares: dict[int, Share] = {}  # of the pool, by partition
         self._free: list[int] = []
+        self._isolated: int | None = None
 
     @property
     def window_rows(self) -> int:
@@ -148,6 +159,10 @@ class Store:
         self.listener.relink(leaders := np.unique(metadata["leader"][self.shared(slots)]))
         return leaders
 
+    def shown_shares(self) -> dict[int, Share]:
+        shown = self.shares.keys() - self.hidden if self._isolated is None else {self._isolated}
+        return {number: self.shares[number] for number in sorted(shown & self.shares.keys())}
+
     def take_unpublished(self, most: int) -> list[Key]:
         metadata = self.arrays.metadata[: len(self.keys)]
         slots = np.flatnonzero(metadata["unpublished"] & (metadata["partition"] != STAND_IN))
@@ -169,12 +184,16 @@ class Store:
 
     def keep_only(self, partitions: Collection[int]) -> None:
         """Drop the shards of all other partitions, and hand their memory back to the system."""
+        self.shares = {
+            number: self.shares[number] for number in self.shares if number in partitions
+        }
         if any(slots for number, slots in self.slots.items() if number not in partitions):
             self._compact(list(partitions))
 
     def drop(self, partition: int) -> None:
         """Remove shards that were never stored. If they are many, hand their memory back."""
         slots = list(self.slots[partition].values())
+        self.shares.pop(partition, None)
         if len(slots) > len(self.keys) * FEW_SHARDS:
             self._compact([number for number in self.slots if number != partition])
         else:
@@ -216,11 +235,11 @@ class Store:
             self._unlink(slot)
         others, own = self.leaders, self.slots[partition]
         others = {key: slot for key, slot in others.items() if own.get(key) != slot}
-        self.leaders, self.is_limited = {}, False
+        self.leaders, self.is_limited, self._isolated = {}, False, partition
         self._link(list(own.values()))
         self.listener.relink(shared)
         yield
-        self.leaders, self.is_limited = others, True
+        self.leaders, self.is_limited, self._isolated = others, True, None
         self._link(list(own.values()))
         self.listener.relink(self.shared(self.slots_in(partition)))
 
@@ -243,16 +262,17 @@ class Store:
             flat(wide.windows)[:rows, there] = flat(arrays.windows)[:rows, here]
         self.arrays = wide
 
-    def savepoint(self, slot: int) -> Callable[[], None]:
-        """A function that undoes `adopt` and this slot's lags, if nothing has been learnt since."""
-        arrays, old = self.arrays, self.format
-        history = arrays.histories[slot].copy()
+    def savepoint(self, slot: int | slice) -> Callable[[], None]:
+        """A function that undoes `adopt` and these slots' lags, if nothing is learnt meanwhile."""
+        arrays, old, count = self.arrays, self.format, len(self.keys)
+        history = arrays.histories[:count][slot].copy()
 
         def undo() -> None:
-            arrays.histories[slot] = history
-            if old is not self.format:
+            if old is not self.format and count == len(self.keys):  # new keys need the new arrays
                 self.arrays = arrays
                 self._use(old)
+            self.arrays.histories[count : len(self.keys)] = 0
+            self.arrays.histories[:count][slot] = history
 
         return undo
 
@@ -260,7 +280,7 @@ class Store:
         self.format, self.layout, width = slot_format, slot_format.layout, slot_format.layout.width
         learners = len(self.options.added_learners) * (6_000 + 500 * width + 32 * width**2)
         others = SLOT_METADATA.itemsize + _KEY_BYTES
-        self._fixed_bytes = others + 8 * len(FIGURES)
+        self._fixed_bytes = others + 8 * len(FIGURES) + TRACKER.itemsize
         self.slot_bytes = slot_format.defaults.nbytes + others + learners
 
     def _add(self, keys: list[Key]) -> list[int]:
@@ -296,14 +316,14 @@ class Store:
         leaders = np.fromiter(firsts, np.int64, len(slots))
         added = np.array(slots, np.int64)
         metadata["leader"][added], metadata["next"][added] = leaders, metadata["next"][leaders]
-        metadata["next"][leaders] = added
+        metadata["next"][leaders], metadata["latest"][added] = added, NOBODY
 
     def _unlink(self, slot: int) -> list[int]:
         """Take a shard out of its ring. Returns the model's new leader, if it has shards left."""
         metadata, key = self.arrays.metadata, self.keys[slot]
         if others := self.ring(slot)[1:]:
             metadata["next"][others[-1]] = metadata["leader"][others] = others[0]
-            self.leaders[key] = others[0]
+            self.leaders[key], metadata["latest"][others] = others[0], NOBODY
         else:
             del self.leaders[key]
         return others[:1]

@@ -56,7 +56,7 @@ def test_predictions_equal_a_batch_fit_of_the_earlier_rows(shared_data, name):
 @pytest.mark.parametrize("intercept", [True, False])
 def test_inference_equals_statsmodels(shared_data, intercept):
     frame = read_real(shared_data, "winequality-white.csv")
-    model = Regression("quality ~ ." if intercept else "quality ~ . - 1")
+    model = Regression("quality ~ ." if intercept else "quality ~ . - 1", inference="classical")
     model.learn_many(frame)
     x = frame.drop("quality").to_numpy()
     x = sm.add_constant(x) if intercept else x

@@ -23,7 +23,7 @@ def hours(shared_data):
 
 
 def fitted(formula, frame, **options):
-    model = Regression(formula, **options)
+    model = Regression(formula, inference="classical", **options)
     model.learn_many(frame)
     return model
 

@@ -29,7 +29,7 @@ print(stats["added"], stats["own"]["learnt"], stats["lifetime"]["absolute"])
 
 
 def test_every_field_in_memory_is_stored():
-    options = Options(formula="y ~ lag(x)", time="t", half_life="1h")
+    options = Options(formula="y ~ lag(x)", time="t", half_life="1h", window=5)
     layout = Layout(parse(options.formula), [])
     slot = SlotFormat(options, layout)
     assert sorted(fields.names(fields.HEAD_FIELDS, fields.REVISION)) == sorted(slot.fields(layout))

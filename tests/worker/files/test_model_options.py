@@ -93,7 +93,8 @@ def test_drift_and_wild_times_reach_the_log_and_the_summary(livefit, tmp_path, c
         out = livefit("replay", tmp_path / "d.csv", "y ~ x", *flags).out
     assert caplog.messages == [
         "model steady met a wild timestamp, and leaves its rows out",
-        "drift in model shifty: actual values run above the predictions",
+        "drift in model shifty at row 1014 (1970-01-01T00:16:53Z): "
+        "actual values have lately run above the predictions",
     ]
     assert "1,199 learnt, 1 with a wild time" in out
     assert out.count("Drift:") == 1

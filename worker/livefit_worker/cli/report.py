@@ -5,6 +5,7 @@ import sys
 
 from livefit.design.values import lookalikes
 from livefit.engine import Engine
+from livefit.options import FitRequest
 from livefit.parts import Key
 from livefit.report.documents import score_table
 from livefit.text import figure, printable, table
@@ -18,21 +19,25 @@ MODELS_PER_REFIT = 1_000
 KEYS_COMPARED = 10_000
 
 
-def print_models(
-    engine: Engine, keys: list[Key], settings: ReportSettings, level: float | None = None
-) -> None:
+def print_models(engine: Engine, keys: list[Key], settings: ReportSettings) -> None:
+    request = settings.request
     if pair := lookalikes(filter(None, keys[:KEYS_COMPARED])):
         log.warning("the keys %r and %r look alike, but each has its own model", *pair)
     if settings.as_json:
-        _print_json(engine, keys, settings.sums, level)
+        _print_json(engine, keys, request)
         return
-    fits = engine.fits(keys[:MAX_LISTED_MODELS], settings.sums, level)
-    if len(keys) <= MAX_FULL_TABLES or settings.sums:
+    fits = engine.fits(keys[:MAX_LISTED_MODELS], request)
+    if len(keys) <= MAX_FULL_TABLES or request.sums or request.covariance:
         print(*fits, sep="\n\n")
     else:
         rows = [[str(fit.key), f"{fit.n:,}", figure(fit.r_squared, 4)] for fit in fits]
         equations = ["equation"]
-        equations += [printable(fit.equation) + "  (drifting)" * fit.drift.active for fit in fits]
+        equations += [
+            printable(fit.equation)
+            + "  (drifting)" * fit.drift.active
+            + "  (outliers)" * fit.outliers.are_found
+            for fit in fits
+        ]
         lines = table([["key", "n", "R²"], *rows]).split("\n")
         print(*map("  ".join, zip(lines, equations, strict=True)), sep="\n")
     if len(keys) > len(fits):
@@ -41,11 +46,11 @@ def print_models(
         print("", score_table(engine.overall_scores()), sep="\n")
 
 
-def _print_json(engine: Engine, keys: list[Key], with_sums: bool, level: float | None) -> None:
+def _print_json(engine: Engine, keys: list[Key], request: FitRequest) -> None:
     separator = "\n"
     sys.stdout.write("[")
     for start in range(0, len(keys), MODELS_PER_REFIT):
-        for fit in engine.fits(keys[start : start + MODELS_PER_REFIT], with_sums, level):
+        for fit in engine.fits(keys[start : start + MODELS_PER_REFIT], request):
             sys.stdout.write(separator + fit.model_dump_json())
             separator = ",\n"
     print("\n]")

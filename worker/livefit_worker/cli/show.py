@@ -19,7 +19,7 @@ def main(settings: ShowSettings) -> None:
         if settings.key not in keys:
             raise LivefitError(f"no model has the key {settings.key!r}: omit --key to list them")
         keys = [settings.key]
-    print_models(committed.engine, keys, settings, settings.level)
+    print_models(committed.engine, keys, settings)
     if settings.as_json:
         print(describe(progress), file=sys.stderr)
     else:

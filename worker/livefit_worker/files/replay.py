@@ -82,7 +82,7 @@ class Replay:
             )
             raise LivefitError(f"nothing was learnt: {reason}")
         if settings.save:
-            data = archive.to_bytes(self.engine)
+            data = archive.to_bytes(self.engine, settings.key)
             self._outputs.open(settings.save, is_precious=True).write(data)
 
     def _settle(self, settled: Settled) -> None:

@@ -88,6 +88,7 @@ class Summary:
             "of weight 0": unlearnt["zero_weight"],
             "too old": unlearnt["too_old"],
             "with a wild time": unlearnt["wild_time"],
+            "left out as outliers": unlearnt["outlier"],
             "rejected": self.rejected.total() + self._turned_away,
         }
         parts = [f"{count:,} {fate}" for fate, count in others.items() if count > 0]

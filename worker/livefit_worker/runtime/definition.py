@@ -32,7 +32,15 @@ from livefit_worker.settings.model import ModelSettings
 log = logging.getLogger(__name__)
 
 REGISTRY_RETRY_S = 2
-_ADJUSTABLE = {"level", "min_rows", "max_keys", "max_levels", "max_memory", "time_unit"}
+_ADJUSTABLE = {
+    "level",
+    "inference",
+    "min_rows",
+    "max_keys",
+    "max_levels",
+    "max_memory",
+    "time_unit",
+}
 """No stored sum depends on these, so they may change from one run to the next."""
 
 

@@ -15,7 +15,7 @@ from livefit_worker.runtime.state import Progress, positions
 
 log = logging.getLogger(__name__)
 
-ALARMS = ("hashing", "kafka", "memory", "missing_field", "registry", "time")
+ALARMS = ("hashing", "kafka", "memory", "missing_field", "outlier", "registry", "time")
 MAX_SILENCE_S = 300
 """Longer than any one wait, and than the first compile."""
 MAX_STALL_S = 30

@@ -1,4 +1,4 @@
-"""Raising alarms about what the input shows: a lost field, short memory, or labels astray."""
+"""Raising alarms about what the input shows, such as a lost field or a gross value."""
 
 import logging
 import math
@@ -27,6 +27,8 @@ FEATURE_ROWS, TARGET_ROWS = 20, 100
 """So many rows in a row must lack it. Rows to predict lack the target, so that only warns."""
 MEMORY_ALARM_S = 60
 """The memory alarm lasts so long after the last reject."""
+OUTLIER_ALARM_S = 300
+"""Long enough for an alert to fire on one row."""
 TIME_ROWS, MOST_UNTIMELY = 250, 2
 """The time alarm: more than so many are left out for their time, in two such runs of rows."""
 _ALL_PARTITIONS = -1
@@ -40,7 +42,7 @@ class Monitor:
         targets = set(map(field_of, formula.target.inputs)) - set(formula.features)
         self._features = set(formula.fields) - targets
         self._targets = set() if len(decoders) > 1 else targets
-        self._decoders, self._health = decoders, health
+        self._decoders, self._health, self._outlier_at = decoders, health, -math.inf
         self._runs: dict[int, Counter[str]] = {}
         """How many of the latest rows lack each field, in each partition and in all together."""
         self._warned, self._untimely = set[str](), np.zeros(2 * TIME_ROWS, bool)
@@ -50,6 +52,12 @@ class Monitor:
         if shortage := next((why for why in reasons if isinstance(why, MemoryShortage)), None):
             self._health.raise_alarm("memory", f"rows are being rejected, because {shortage}")
             self._short_at = time.monotonic()
+        for alarm in outcome.alarms if self._engine.options.loss != "huber" else ():
+            if alarm.kind == "outlier":
+                self._health.raise_alarm(
+                    "outlier", "a gross value was learnt: the log names its row"
+                )
+                self._outlier_at = time.monotonic()
         if self._engine.options.forgets_by_time:
             self._watch_times(outcome)
         if records := piece.rows.kept:
@@ -65,6 +73,8 @@ class Monitor:
         health.beat()
         if time.monotonic() - self._short_at > MEMORY_ALARM_S:
             health.clear_alarm("memory")
+        if time.monotonic() - self._outlier_at > OUTLIER_ALARM_S:
+            health.clear_alarm("outlier")
 
     def check_partitioners(self, progress: Iterable[Progress]) -> None:
         if problem := placement.mismatch(done.labels for done in progress if done.labels):

@@ -257,14 +257,18 @@ class Remote:
                 elif kind == changelog.SHARD:
                     self._unclosed.add(partition)
                     self._index.add(name, key, source, offsets[i] if sizes[i] > 0 else None)
-                    wanted += [i] * (key in self._engine)
+                    wanted += [i] * (key in self._engine or self._is_of_pool(key))
             self._restorer.read(records.take(np.array(wanted, np.int64)))
         return bool(fetched)
+
+    def _is_of_pool(self, key: Key) -> bool:
+        return key is None and bool(self._engine.options.pool)
 
     def _find(self, keys: pl.Series | None) -> dict[int, list[int]]:
         if keys is None or not self._reader:
             return {}
-        new = [key for key in keys.unique().to_list() if key not in self._engine]
+        unknown = (key for key in keys.unique().to_list() if key not in self._engine)
+        new = [key for key in unknown if not self._is_of_pool(key)]
         return self._index.find(new) if new else {}
 
 

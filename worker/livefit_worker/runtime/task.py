@@ -94,7 +94,7 @@ class Task:
             ]
         if not (records := piece.rows.kept) or progress.placement == []:
             return
-        if model.key is None:
+        if model.key is None or model.pool:  # every worker needs all of the pool
             progress.placement = []
         else:
             keys = piece.keys(model.key)

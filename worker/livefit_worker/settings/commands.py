@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from livefit.errors import LivefitError
-from livefit.options import TimeUnitRules
+from livefit.options import FitRequest, Inference, TimeUnitRules
 from livefit_worker.settings.base import Settings, TopicName
 from livefit_worker.settings.cluster import ClusterSettings, RegistrySettings
 from livefit_worker.settings.files import FileSettings
@@ -39,6 +39,12 @@ class ReportSettings(Settings):
     """print the model documents as JSON"""
     sums: bool = False
     """print the running sums too"""
+    covariance: bool = False
+    """print the coefficients' covariance matrix too"""
+
+    @property
+    def request(self) -> FitRequest:
+        return FitRequest(self.sums, self.covariance)
 
 
 class ReplaySettings(
@@ -173,6 +179,12 @@ class ShowSettings(ReportSettings, PipelineSettings):
     """show only the model of this key"""
     level: float | None = Field(None, ge=0.5, le=0.9999)
     """the coverage of confidence intervals (default: that of the pipeline's first run)"""
+    inference: Inference | None = None
+    """classical gives the textbook's standard errors (default: as in the pipeline's first run)"""
+
+    @property
+    def request(self) -> FitRequest:
+        return FitRequest(self.sums, self.covariance, self.level, self.inference)
 
 
 class DashboardSettings(WebSettings, PipelineSettings):

@@ -1,8 +1,9 @@
 """What is fitted, and how late labels find their rows."""
 
 from dataclasses import replace
+from typing import Self
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from livefit.duration import Duration, DurationOption, require_time
 from livefit.errors import LivefitError
@@ -23,6 +24,14 @@ class ModelSettings(Settings, Options):
     """how @key is written, where its bytes leave a doubt: text, or Java's long or int"""
     id: str | None = None
     """copy this field into each prediction; late labels name their rows by it"""
+
+    @model_validator(mode="after")
+    def _pools_keys(self) -> Self:
+        if self.pool and self.key is None:
+            raise LivefitError(
+                "--pool shares what is learnt between keys: name their field with --key"
+            )
+        return self
 
     @property
     def name_fields(self) -> list[str]:

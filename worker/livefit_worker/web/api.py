@@ -41,9 +41,9 @@ def add_dashboard(app: FastAPI, state: DashboardState) -> None:
         return state.worst(search, limit)
 
     @app.get("/api/model")
-    def refit(key: str | None = None) -> Fit:
+    def refit(key: str | None = None, covariance: bool = False) -> Fit:
         """Refit one model now, and give its running sums too."""
-        return state.refit(key)
+        return state.refit(key, covariance)
 
     @app.post("/api/predict")
     def predict(question: Question) -> Answer:

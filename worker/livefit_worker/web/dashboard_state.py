@@ -8,6 +8,7 @@ from typing import Any
 
 from livefit.engine import Engine
 from livefit.errors import LivefitError
+from livefit.options import FitRequest
 from livefit.parts import Key
 from livefit.report.documents import Fit
 from livefit.results import Prediction
@@ -83,9 +84,11 @@ class DashboardState:
         with self.lock:
             return self.engine.fits(key for key in keys if key in self.engine)
 
-    def refit(self, key: Key) -> Fit:
+    def refit(self, key: Key, covariance: bool = False) -> Fit:
         with self.lock:
-            return self.engine.fits([self._known(key)], with_sums=True)[0]
+            return self.engine.fits(
+                [self._known(key)], FitRequest(sums=True, covariance=covariance)
+            )[0]
 
     def predict(self, key: Key, row: Mapping[str, Any]) -> Prediction:
         with self.lock:

@@ -1,0 +1,151 @@
+"""The second pass over rows: calibrate each interval, then score it and watch for trouble.
+
+A model's tracker has its calibration and its tests for drift. Every shard stores one. Where a model
+has several, the latest goes along with the rows from shard to shard, and so sees them all.
+"""
+
+import math
+
+from livefit import results as out
+from livefit.design import rows
+from livefit.jit import Floats, Ints, clip, inner_kernel, lean_kernel
+from livefit.learn import calibration, drift, outliers, scoring
+from livefit.learn.predict import DOF, LEVERAGE
+from livefit.learn.rules import Rules
+from livefit.state.arrays import NOBODY, Record, ShardArrays
+
+SPREAD_RATE = 0.002
+TEST_ROWS = 10_000
+"""About so many of the latest rows are tested for noise that follows leverage."""
+
+
+@lean_kernel
+def assess(
+    arrays: ShardArrays,
+    rules: Rules,
+    slots: Ints,
+    batch: Floats,
+    diagnostics: Floats,
+    learn: bool,
+    results: Floats,
+    published: Floats,
+    origins: Ints,
+) -> None:
+    """What is scored is what was `published`, which is the `results` unless labels come late.
+
+    Then `origins` has, for each row, the one of this batch that published for it, or -1.
+    """
+    for i in range(len(slots)):
+        slot, z, result = slots[i], batch[i], results[:, i]
+        source = _latest_tracker(arrays, slot)
+        state, prediction = arrays.trackers[source].calibration, result[out.PREDICTION]
+        margin = result[out.UPPER] - prediction
+        if rules.calibrates and calibration.is_calibrated(state) and margin > 0:
+            below, above = calibration.multipliers(state, prediction)
+            result[out.LOWER] = prediction - below * margin
+            result[out.UPPER] = prediction + above * margin
+        if len(origins) and origins[i] >= 0:
+            for field in range(len(results)):
+                published[field, i] = results[field, origins[i]]
+        if not (learn and (rows.is_learnable(z) or result[out.OUTLIER])):
+            continue
+        if arrays.metadata[slot].next != slot:
+            _take_tracker(arrays, slot, source)
+        if _watch_values(arrays, rules, slot, z, diagnostics[i], result):
+            shown = published[:, i]
+            scoring.score(arrays.statistics[slot], result[out.ACTUAL], shown)
+            _track(arrays, rules, slot, z[rows.TIME], diagnostics[i], result, shown)
+
+
+@inner_kernel
+def _latest_tracker(arrays: ShardArrays, slot: int) -> int:
+    meta = arrays.metadata[slot]
+    if meta.next == slot:
+        return slot
+    latest = arrays.metadata[meta.leader].latest
+    latest = meta.leader if latest == NOBODY else latest
+    is_later = arrays.trackers[latest].drift.rows > arrays.trackers[slot].drift.rows
+    return int(latest) if is_later else slot
+
+
+@inner_kernel
+def _take_tracker(arrays: ShardArrays, slot: int, source: int) -> None:
+    arrays.metadata[arrays.metadata[slot].leader].latest = slot
+    if source != slot:
+        arrays.trackers[slot] = arrays.trackers[source]
+        for part in range(arrays.terms.shape[1]):
+            for j in range(arrays.terms.shape[2]):
+                arrays.terms[slot, part, j] = arrays.terms[source, part, j]
+
+
+@inner_kernel
+def _watch_values(
+    arrays: ShardArrays, rules: Rules, slot: int, z: Floats, diagnostics: Floats, result: Floats
+) -> bool:
+    """Put any column that is news in the result's OUTLIER. False if the row was discounted."""
+    stats, code, target = arrays.statistics[slot], result[out.OUTLIER], rules.width - 1
+    if result[out.LEARNING] in (out.TOO_OLD, out.WILD_TIME, out.PROVISIONAL):  # not surely learnt
+        result[out.OUTLIER] = 0.0
+        return bool(code != out.DISCOUNTED)
+    result[out.OUTLIER] = -outliers.watch_marks(stats.mark, rules.names, z)
+    if code == out.STARTED_AGAIN:
+        scoring.forget(stats)
+        outliers.note(stats.outliers, 0.0, math.nan, 0.0)
+    is_gross = code == out.DISCOUNTED or _has_gross_error(arrays, slot, diagnostics, result)
+    if is_gross or (result[out.STATUS] == out.EXTRAPOLATED and diagnostics[DOF] >= 10):
+        column = outliers.gross_feature(arrays.terms[slot], diagnostics, z) or target * is_gross
+        number, name = result[out.NUMBER], rules.names[column]
+        if column and outliers.note(stats.outliers, name, z[0, column], number):
+            result[out.OUTLIER] = result[out.OUTLIER] or column
+        arrays.metadata[slot].changed = arrays.metadata[slot].unpublished = True
+    return bool(code != out.DISCOUNTED)
+
+
+@inner_kernel
+def _has_gross_error(arrays: ShardArrays, slot: int, diagnostics: Floats, result: Floats) -> bool:
+    z_score, stats = result[out.Z_SCORE], arrays.statistics[slot]
+    if math.isnan(z_score):
+        distance = abs(result[out.ACTUAL] - stats.target_mean) * stats.lifetime.rows
+        return bool(distance > outliers.GROSS_TARGET * stats.lifetime.mean_absolute > 0)
+    state = arrays.trackers[slot].calibration
+    if abs(z_score) < outliers.GROSS * min(state.size, 1.0):
+        return False
+    return outliers.is_gross(
+        z_score / calibration.usual_size(state, result[out.PREDICTION]), diagnostics[DOF]
+    )
+
+
+@inner_kernel
+def _track(
+    arrays: ShardArrays,
+    rules: Rules,
+    slot: int,
+    time: float,
+    diagnostics: Floats,
+    result: Floats,
+    shown: Floats,
+) -> None:
+    tracker, actual, number = arrays.trackers[slot], result[out.ACTUAL], result[out.NUMBER]
+    z_score = (actual - shown[out.PREDICTION]) / shown[out.DEVIATION]
+    if not (math.isfinite(z_score) and shown[out.STATUS] == out.OK):
+        return
+    side = (actual > shown[out.UPPER]) - (actual < shown[out.LOWER])
+    delay = number - shown[out.NUMBER] if number > shown[out.NUMBER] else 0.0
+    state = tracker.calibration
+    calibration.learn(state, shown[out.PREDICTION], z_score, side, 1 - rules.level, delay)
+    _test_leverage(tracker, z_score, diagnostics[LEVERAGE] * (1 + diagnostics[DOF]) / rules.width)
+    rate = max(1 / (state.rows + 1), SPREAD_RATE)
+    found = drift.watch(tracker.drift, arrays.terms[slot], diagnostics, z_score, rate)
+    if found:
+        name, direction = rules.names[abs(found) - 1], math.copysign(1.0, found)
+        result[out.ALARM] = found * drift.note_alarm(tracker.drift, name, direction, number, time)
+
+
+@inner_kernel
+def _test_leverage(tracker: Record, z_score: float, leverage: float) -> None:
+    """Textbook standard errors are wrong if far-out rows are noisier or quieter (White 1980)."""
+    if tracker.drift.rows >= drift.WARM_UP_ROWS:
+        excess = clip(z_score, drift.CLIP) ** 2 - tracker.drift.variance
+        product, kept = excess * (min(leverage, 5.0) - 0.8), 1 - 1 / TEST_ROWS
+        tracker.white.total = kept * tracker.white.total + product
+        tracker.white.squares = kept * kept * tracker.white.squares + product * product

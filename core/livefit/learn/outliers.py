@@ -1,0 +1,88 @@
+"""Noticing a gross value, and one that recurs like a mark for a missing value."""
+
+import math
+
+from livefit.design import rows
+from livefit.jit import Floats, inner_kernel, lean_kernel
+from livefit.state.arrays import SPREAD, Record
+
+GROSS = 25.0
+"""In usual sizes of an error, or of a feature's distance from its mean. Real noise is seldom so."""
+GROSS_TARGET = 1_000.0
+"""The same for a target's distance from its mean, where there is no z-score to judge by."""
+MARK_ROWS, LONELY_ROWS = 5, 100
+"""A mark has come so often, and no other value half as far out has come in so many rows."""
+FORGOTTEN_ROWS = 10_000
+ALWAYS_NEWS, QUIET_ROWS = 10, 10_000
+"""After so many outliers, the next is news only if so many rows have passed without one."""
+
+
+@inner_kernel
+def is_gross(z_score: float, dof: float) -> bool:
+    """With few degrees of freedom, Student's t goes that far by chance."""
+    return abs(z_score) > GROSS and abs(z_score) > GROSS + 10 ** (7 / dof)
+
+
+@lean_kernel
+def gross_feature(terms: Floats, offsets: Floats, z: Floats) -> int:
+    """The column that is farthest out, if grossly, or else 0. A rare level is no gross value."""
+    found, farthest = 0, GROSS
+    for j in range(1, terms.shape[1]):
+        if terms[SPREAD, j] > 0 and z[0, j] != 1 and abs(offsets[j]) > farthest * terms[SPREAD, j]:
+            found, farthest = j, abs(offsets[j]) / terms[SPREAD, j]
+    return found
+
+
+@inner_kernel
+def note(outliers: Record, name: float, value: float, number: float) -> bool:
+    """Count an outlier, and say whether it is news."""
+    is_news = outliers.count < ALWAYS_NEWS or number - outliers.row > QUIET_ROWS
+    outliers.count += 1
+    outliers.term, outliers.value, outliers.row = name, value, number
+    return bool(is_news)
+
+
+@inner_kernel
+def looks_like_mark(value: float) -> bool:
+    return abs(value) >= 99 and value == math.floor(value) and _is_spelt_as_mark(value)
+
+
+@lean_kernel
+def _is_spelt_as_mark(value: float) -> bool:
+    """Such as -200, -999, 9999, 65535 or -32768. A round number above 0 is too often real."""
+    if abs(value) > 1e15:
+        return False
+    size = int(abs(value))
+    if value < 0 and (size % 100 == 0 or size & (size - 1) == 0):
+        return True
+    is_largest_integer, size = size in (255, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1), size + 1
+    while size % 10 == 0:
+        size //= 10
+    return size == 1 or is_largest_integer
+
+
+@inner_kernel
+def watch_marks(mark: Record, names: Floats, z: Floats) -> int:
+    """Follow one suspect at a time. Returns its column if it has just proved a mark, or 0."""
+    is_far = False
+    for j in range(1, rows.width_of(z)):
+        is_far |= abs(z[0, j]) >= 49
+    mark.rows += 1
+    if is_far:
+        _follow_suspect(mark, names, z)
+    if MARK_ROWS <= mark.count < math.inf and mark.rows >= LONELY_ROWS:
+        for j in range(1, rows.width_of(z)):
+            if names[j] == mark.term and z[0, j] == mark.value:
+                mark.count = math.inf
+                return j
+    return 0
+
+
+@inner_kernel
+def _follow_suspect(mark: Record, names: Floats, z: Floats) -> None:
+    for j in range(1, rows.width_of(z) if mark.count < math.inf else 0):
+        value = z[0, j]
+        if mark.count and names[j] == mark.term and value / mark.value > 0.5:
+            mark.count = mark.count + 1 if value == mark.value else 0.0
+        elif (not mark.count or mark.rows > FORGOTTEN_ROWS) and looks_like_mark(value):
+            mark.term, mark.value, mark.count, mark.rows = names[j], value, 1.0, 0.0
