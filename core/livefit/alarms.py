@@ -7,22 +7,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from livefit import results as out
-from livefit.design import rows
 from livefit.design.layout import Layout
-from livefit.jit import Floats, Ints
+from livefit.jit import Floats
 from livefit.options import Options
 from livefit.parts import Key
 from livefit.text import figure, moment, printable
+
+Kind = Literal["drift", "outlier", "time"]
 
 
 class Alarm(NamedTuple):
     """Something that a row showed about its model."""
 
-    kind: Literal["drift", "outlier", "time"]
+    kind: Kind
     key: Key
     problem: str
     row: int  # its index in the batch
-    time: float  # NaN for a model without times
+    time: float  # or NaN
     id: str | None = None  # in a join, where the row may be of an earlier batch
 
     def describe(self, row: str) -> str:
@@ -35,28 +36,19 @@ class Alarm(NamedTuple):
 
 
 def alarms_in(
-    results: Floats,
-    z: Floats,
-    slots: Ints,
-    indexes: Ints,
-    keys: list[Key],
-    layout: Layout,
-    options: Options,
-) -> Iterator[Alarm]:
-    """`indexes` are the rows' own in their batch, and `keys` are by slot."""
+    results: Floats, z: Floats, layout: Layout, options: Options
+) -> Iterator[tuple[Kind, str, int]]:
+    """The kind, the problem and the index of each that these rows have raised."""
     drifts, outliers, wilds = results[out.ALARM], results[out.OUTLIER], results[out.WILD] > 0
-    names = layout.names
     for i in np.flatnonzero((drifts != 0) | (outliers != 0) | wilds).tolist():
-        key = keys[slots[i]]
-        where = int(indexes[i]), z[i, *rows.TIME] if options.time else math.nan
         if found := int(drifts[i]):
-            yield Alarm("drift", key, drift_in(names[abs(found) - 1], found > 0), *where)
+            yield "drift", drift_in(layout.names[abs(found) - 1], found > 0), i
         if found := int(outliers[i]):
-            name, value = names[abs(found)], z[i, 0, abs(found)]
+            name, value = layout.names[abs(found)], z[i, 0, abs(found)]
             problem = gross_value(name, value, options) if found > 0 else suspect_mark(name, value)
-            yield Alarm("outlier", key, problem, *where)
+            yield "outlier", problem, i
         if wilds[i]:
-            yield Alarm("time", key, "met a wild timestamp, and leaves its rows out", *where)
+            yield "time", "met a wild timestamp, and leaves its rows out", i
 
 
 def drift_in(term: str | None, has_risen: bool) -> str:

@@ -67,7 +67,7 @@ def to_bytes(engine: Engine, key_field: str | None = None) -> bytes:
     for group in store.in_groups(slots):
         parts |= codec.encode(store, group)
     if engine.exact.pool:
-        parts[pool.PART] = engine.exact.pool.as_one_share().to_bytes()
+        parts[pool.PART] = engine.exact.pool.as_one_share().to_bytes(store.pool_calibration)
     header = _Header(
         options=Options.of(**engine.options.model_dump(include=set(Options.model_fields))),
         watermark=engine.partition(0).watermark,

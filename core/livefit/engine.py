@@ -153,7 +153,8 @@ class Engine:
     ) -> Part:
         values, texts = self.design.inputs.read(columns, count, rejects, learn)
         lacking = {} if is_atomic else self.design.inputs.lacking(values, rejects)
-        return Part(values, texts, keys, rejects, lacking, partition=partition)
+        cells = columns.get(self.options.time) if self.options.time else None
+        return Part(values, texts, keys, rejects, lacking, partition=partition, time_cells=cells)
 
     def new_join(self, wait_s: float, max_pending: int) -> Join:
         return Join(self.design, len(self.new_results(0)), wait_s, max_pending)
@@ -225,10 +226,9 @@ class Engine:
             else:
                 results[:, indexes if refused else chosen] = found
             # 4. Note what the rows have shown.
+            if self.options.time or not is_atomic:
+                alarms += self._alarms(merged, indexes, z, slots, found)
             if not is_atomic:
-                alarms += alarms_in(
-                    found, z, slots, indexes, store.keys, store.layout, self.options
-                )
                 is_repeatable &= not (self.exact.was_short or len(store.shared(slots)))
         is_repeatable &= layout is store.layout and unplaced == len(store.slots[UNPLACED])
         is_repeatable &= store.shares.keys() <= {parts[0].partition}
@@ -343,6 +343,19 @@ class Engine:
                 merged.combined[number] = bool((partitions == part.home).any())
             refused |= {int(places[row]): reason for row, reason in own.items()}
         return slots, refused
+
+    def _alarms(
+        self, merged: Merged, indexes: Ints, z: Floats, slots: Ints, results: Floats
+    ) -> Iterator[Alarm]:
+        store, drifts = self.store, self.store.arrays.trackers["drift"]
+        for kind, problem, i in alarms_in(results, z, store.layout, self.options):
+            time = z[i, *rows.TIME]
+            if not self.options.needs_time:
+                time = self.design.inputs.time_in(merged.time_cell(indexes[i]))
+            for slot in store.ring(int(slots[i])) if kind == "drift" else ():
+                if drifts["row"][slot] == results[out.NUMBER, i]:
+                    drifts["time"][slot] = time
+            yield Alarm(kind, store.keys[slots[i]], problem, int(indexes[i]), time)
 
     def _shift_lags(self, values: Floats, slots: Ints) -> None:
         lags.shift(values, self._lags, slots, self.store.arrays.histories)

@@ -22,7 +22,7 @@ def _step(memory: Bytes, kind: Any, learn: bool) -> bool:
     (steps, stack, values, z, rejects), model, (results, diagnostics, origins) = unpack(
         memory, kind
     )
-    arrays, rules, work, slots = model
+    arrays, rules, work, pooled, slots = model
     if program.evaluate(steps, stack, values, z, rejects):
         return False
     start, is_short = len(z) - 1, not len(z)  # as literals, they would compile the loop again
@@ -30,7 +30,7 @@ def _step(memory: Bytes, kind: Any, learn: bool) -> bool:
         arrays, rules, work, slots, z, learn, results, diagnostics, start, is_short
     ):
         return False
-    assess(arrays, rules, slots, z, diagnostics, learn, results, results, origins)
+    assess(arrays, rules, pooled, slots, z, diagnostics, learn, results, results, origins)
     return True
 
 
@@ -41,7 +41,7 @@ class SingleRows:
     def suits(engine: Engine) -> bool:
         design = engine.design
         return design.inputs.are_plain and not (
-            engine.options.added_learners or engine.options.pool or design.formula.has_dot
+            engine.options.added_learners or design.formula.has_dot
         )
 
     def __init__(self, engine: Engine, slot: int) -> None:
@@ -72,7 +72,7 @@ class SingleRows:
         self._arrays = store.arrays
         steps, z = program.compile_terms(store.layout), store.format.blank(0, 1).windows
         terms = steps, program.new_stack(steps), self._values, z, np.zeros(1, np.int64)
-        model = store.arrays, *self._engine.exact.settings(), self._slots
+        model = store.arrays, *self._engine.exact.settings(), store.pool_calibration, self._slots
         found = self._results, np.empty((1, store.layout.width)), PROMPT
         self._step = Bundle(terms, model, found).bind(_step)
 

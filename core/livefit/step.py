@@ -1,11 +1,12 @@
 """The rows that go into one step of the engine, and what the step did with them."""
 
+import bisect
 import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -81,6 +82,8 @@ class Part:
     """By which the rows of several parts are taken in turn."""
     sent: Floats | None = None
     """When each row was sent, if that is known."""
+    time_cells: Any = None
+    """The rows' times as they came. Unless the model needs them, only an alarm's is read."""
 
 
 class Merged:
@@ -119,6 +122,12 @@ class Merged:
             a, b = self.places[first:last].searchsorted((start, end)).tolist()
             if a < b:
                 yield number, first + a, first + b
+
+    def time_cell(self, index: int) -> Any:
+        """That of a row of `values`, as a column of one; or None."""
+        number = bisect.bisect_right(self.starts, index) - 1
+        cells, row = self.parts[number].time_cells, self.sound[number][index - self.starts[number]]
+        return None if cells is None else cells[row : row + 1]
 
     def recall(self, indexes: Ints, results: Floats) -> tuple[Floats, Ints]:
         """As `Published.recall`, for the rows of all parts."""

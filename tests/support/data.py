@@ -1,5 +1,6 @@
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
 REAL_FILES = {
     "hour.csv": ["yr", "hr", "holiday", "temp", "atemp", "hum", "windspeed", "instant", "cnt"],
@@ -47,5 +48,21 @@ def trips(rows):
             "known": times + random.uniform(0.1, 30, rows),
             "x": x,
             "y": pl.Series(np.exp(1 + x + noise / 4)).scatter(range(3, rows, 10), None),
+        }
+    )
+
+
+def rough(rows):
+    """Autocorrelated, heavy-tailed noise that is larger far out; and a level that comes late."""
+    random = np.random.default_rng(2)
+    x, noise = lfilter([0.6], [1, -0.8], [random.normal(size=rows), random.standard_t(4, rows)])
+    return pl.DataFrame(
+        {
+            "k": random.choice(list("abc"), rows),
+            "t": 1_700_000_000.0 + np.arange(rows),
+            "mode": np.where(np.arange(rows) > rows / 2, random.integers(3, size=rows), 1),
+            "w": random.uniform(0.5, 2, rows),
+            "x": x,
+            "y": 1 + 2 * x + noise * (0.5 + abs(x)),
         }
     )

@@ -96,11 +96,15 @@ def residual_sum(factor: Floats, width: int) -> tuple[float, bool]:
 
 
 @inner_kernel
-def offsets(factor: Floats, z: Floats, width: int, found: Floats) -> None:
-    """How far a row is from each column's mean; or from 0, without an intercept."""
+def distances(factor: Floats, z: Floats, width: int, total_weight: float, found: Floats) -> None:
+    """How far a row is from each column's mean, or from 0 without an intercept.
+
+    Each is a square with a sign, over the variance that the column has beyond the earlier ones.
+    """
     for j in range(width):
         centred = z[0, j] - factor[_index(_CENTRE, j, width)]
-        found[j] = centred - factor[_index(_TRIANGLE, j, width)]
+        offset, pivot = centred - factor[_index(_TRIANGLE, j, width)], factor[j]
+        found[j] = offset * total_weight / pivot * abs(offset) if pivot > 0 else 0.0
 
 
 @inner_kernel

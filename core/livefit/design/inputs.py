@@ -1,5 +1,7 @@
 """Reading a formula's inputs, the weight and the time from a batch's columns."""
 
+import contextlib
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +11,7 @@ import polars as pl
 from livefit.design import times
 from livefit.design.time_units import TimeUnits
 from livefit.design.values import Rejects, labels, level, numbers, without_marks
-from livefit.errors import about_cell
+from livefit.errors import LivefitError, about_cell
 from livefit.formula.expressions import Category, Field, Input, TimePart, field_of
 from livefit.formula.parser import parse
 from livefit.jit import Floats
@@ -79,6 +81,13 @@ class Inputs:
             absent = np.isnan(values[TIME])
             _reject(absent & to_learn(), f"{options.time} is missing", rejects)
         return values, texts
+
+    def time_in(self, cell: Any) -> float:
+        """Of a column of one, or NaN. A model that needs no times is never refused one."""
+        with contextlib.suppress(LivefitError):
+            field, units = str(self._options.time), self.time_units.copy()
+            return math.nan if cell is None else times.seconds(field, cell, {}, units=units)[0]
+        return math.nan
 
     def labelled(self, values: Floats) -> np.ndarray:
         return np.asarray(~np.isnan(values[self._targets]).any(axis=0))

@@ -57,6 +57,7 @@ def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
 def _compile[Function: Callable[..., Any]](
     function: Function, nogil: bool = True, **options: Any
 ) -> Function:
+    options["no_cfunc_wrapper"] = True
     # Never `fastmath`: it reorders sums, which undoes double-double arithmetic.
     compiled = numba.njit(nogil=nogil, error_model="numpy", **options)(function)
     if not options.get("forceinline"):

@@ -6,6 +6,8 @@ has several, the latest goes along with the rows from shard to shard, and so see
 
 import math
 
+import numpy as np
+
 from livefit import results as out
 from livefit.design import rows
 from livefit.jit import Floats, Ints, clip, inner_kernel, lean_kernel
@@ -14,7 +16,6 @@ from livefit.learn.predict import DOF, LEVERAGE
 from livefit.learn.rules import Rules
 from livefit.state.arrays import NOBODY, Record, ShardArrays
 
-SPREAD_RATE = 0.002
 TEST_ROWS = 10_000
 """About so many of the latest rows are tested for noise that follows leverage."""
 
@@ -23,6 +24,7 @@ TEST_ROWS = 10_000
 def assess(
     arrays: ShardArrays,
     rules: Rules,
+    pooled: np.ndarray,
     slots: Ints,
     batch: Floats,
     diagnostics: Floats,
@@ -38,10 +40,11 @@ def assess(
     for i in range(len(slots)):
         slot, z, result = slots[i], batch[i], results[:, i]
         source = _latest_tracker(arrays, slot)
-        state, prediction = arrays.trackers[source].calibration, result[out.PREDICTION]
+        state, covariate = _calibration(arrays, pooled, source, result), _covariate(pooled, result)
+        prediction = result[out.PREDICTION]
         margin = result[out.UPPER] - prediction
         if rules.calibrates and calibration.is_calibrated(state) and margin > 0:
-            below, above = calibration.multipliers(state, prediction)
+            below, above = calibration.multipliers(state, covariate)
             result[out.LOWER] = prediction - below * margin
             result[out.UPPER] = prediction + above * margin
         if len(origins) and origins[i] >= 0:
@@ -51,10 +54,31 @@ def assess(
             continue
         if arrays.metadata[slot].next != slot:
             _take_tracker(arrays, slot, source)
-        if _watch_values(arrays, rules, slot, z, diagnostics[i], result):
+        is_gross = _has_gross_error(
+            arrays.statistics[slot], state, covariate, diagnostics[i], result
+        )
+        if _watch_values(arrays, rules, slot, z, diagnostics[i], is_gross, result):
             shown = published[:, i]
             scoring.score(arrays.statistics[slot], result[out.ACTUAL], shown)
-            _track(arrays, rules, slot, z[rows.TIME], diagnostics[i], result, shown)
+            _track(arrays, rules, pooled, slot, diagnostics[i], result, shown)
+
+
+@inner_kernel
+def _is_pooled(pooled: np.ndarray, result: Floats) -> bool:
+    return bool(len(pooled) > 0 and result[out.NUMBER] <= calibration.POOLED_ROWS)
+
+
+@inner_kernel
+def _calibration(arrays: ShardArrays, pooled: np.ndarray, slot: int, result: Floats) -> Record:
+    return pooled[0] if _is_pooled(pooled, result) else arrays.trackers[slot].calibration
+
+
+@inner_kernel
+def _covariate(pooled: np.ndarray, result: Floats) -> float:
+    """What the size of an error is taken to depend on."""
+    if _is_pooled(pooled, result):
+        return 1 / math.sqrt(result[out.NUMBER])
+    return float(result[out.PREDICTION])
 
 
 @inner_kernel
@@ -73,14 +97,19 @@ def _take_tracker(arrays: ShardArrays, slot: int, source: int) -> None:
     arrays.metadata[arrays.metadata[slot].leader].latest = slot
     if source != slot:
         arrays.trackers[slot] = arrays.trackers[source]
-        for part in range(arrays.terms.shape[1]):
-            for j in range(arrays.terms.shape[2]):
-                arrays.terms[slot, part, j] = arrays.terms[source, part, j]
+        for j in range(arrays.cusums.shape[1]):
+            arrays.cusums[slot, j] = arrays.cusums[source, j]
 
 
 @inner_kernel
 def _watch_values(
-    arrays: ShardArrays, rules: Rules, slot: int, z: Floats, diagnostics: Floats, result: Floats
+    arrays: ShardArrays,
+    rules: Rules,
+    slot: int,
+    z: Floats,
+    diagnostics: Floats,
+    is_gross: bool,
+    result: Floats,
 ) -> bool:
     """Put any column that is news in the result's OUTLIER. False if the row was discounted."""
     stats, code, target = arrays.statistics[slot], result[out.OUTLIER], rules.width - 1
@@ -91,9 +120,13 @@ def _watch_values(
     if code == out.STARTED_AGAIN:
         scoring.forget(stats)
         outliers.note(stats.outliers, 0.0, math.nan, 0.0)
-    is_gross = code == out.DISCOUNTED or _has_gross_error(arrays, slot, diagnostics, result)
-    if is_gross or (result[out.STATUS] == out.EXTRAPOLATED and diagnostics[DOF] >= 10):
-        column = outliers.gross_feature(arrays.terms[slot], diagnostics, z) or target * is_gross
+    is_gross |= code == out.DISCOUNTED
+    if is_gross or (result[out.STATUS] == out.EXTRAPOLATED and diagnostics[DOF] >= 1):
+        least = outliers.GROSS if is_gross else outliers.GROSS_ALONE + 10 ** (8 / diagnostics[DOF])
+        # Terms that are nearly collinear are far apart in every row, but give it no leverage.
+        is_far_out = diagnostics[LEVERAGE] * (diagnostics[DOF] + rules.width) > least * least
+        column = outliers.gross_feature(diagnostics, z, least) if is_far_out else 0
+        column = column or target * is_gross
         number, name = result[out.NUMBER], rules.names[column]
         if column and outliers.note(stats.outliers, name, z[0, column], number):
             result[out.OUTLIER] = result[out.OUTLIER] or column
@@ -102,25 +135,24 @@ def _watch_values(
 
 
 @inner_kernel
-def _has_gross_error(arrays: ShardArrays, slot: int, diagnostics: Floats, result: Floats) -> bool:
-    z_score, stats = result[out.Z_SCORE], arrays.statistics[slot]
+def _has_gross_error(
+    stats: Record, state: Record, covariate: float, diagnostics: Floats, result: Floats
+) -> bool:
+    z_score = result[out.Z_SCORE]
     if math.isnan(z_score):
         distance = abs(result[out.ACTUAL] - stats.target_mean) * stats.lifetime.rows
-        return bool(distance > outliers.GROSS_TARGET * stats.lifetime.mean_absolute > 0)
-    state = arrays.trackers[slot].calibration
+        return bool(distance > outliers.GROSS_ALONE * stats.lifetime.mean_absolute > 0)
     if abs(z_score) < outliers.GROSS * min(state.size, 1.0):
         return False
-    return outliers.is_gross(
-        z_score / calibration.usual_size(state, result[out.PREDICTION]), diagnostics[DOF]
-    )
+    return outliers.is_gross(z_score / calibration.usual_size(state, covariate), diagnostics[DOF])
 
 
 @inner_kernel
 def _track(
     arrays: ShardArrays,
     rules: Rules,
+    pooled: np.ndarray,
     slot: int,
-    time: float,
     diagnostics: Floats,
     result: Floats,
     shown: Floats,
@@ -131,14 +163,13 @@ def _track(
         return
     side = (actual > shown[out.UPPER]) - (actual < shown[out.LOWER])
     delay = number - shown[out.NUMBER] if number > shown[out.NUMBER] else 0.0
-    state = tracker.calibration
-    calibration.learn(state, shown[out.PREDICTION], z_score, side, 1 - rules.level, delay)
+    state, covariate = _calibration(arrays, pooled, slot, shown), _covariate(pooled, shown)
+    calibration.learn(state, covariate, z_score, side, 1 - rules.level, delay)
     _test_leverage(tracker, z_score, diagnostics[LEVERAGE] * (1 + diagnostics[DOF]) / rules.width)
-    rate = max(1 / (state.rows + 1), SPREAD_RATE)
-    found = drift.watch(tracker.drift, arrays.terms[slot], diagnostics, z_score, rate)
+    found = drift.watch(tracker.drift, arrays.cusums[slot], diagnostics, z_score)
     if found:
         name, direction = rules.names[abs(found) - 1], math.copysign(1.0, found)
-        result[out.ALARM] = found * drift.note_alarm(tracker.drift, name, direction, number, time)
+        result[out.ALARM] = found * drift.note_alarm(tracker.drift, name, direction, number)
 
 
 @inner_kernel

@@ -3,7 +3,7 @@
 Each side of an interval is the textbook's half-width, times two things:
 
 - A forecast of the error's size, in the textbook's standard deviations. It follows the long-run
-  size, the size of the prediction, and the latest errors, each as far as that has proved useful.
+  size, a covariate such as the prediction, and the latest errors, as far as each has been useful.
 - A multiplier that grows at each miss and shrinks a little at each hit (Gibbs and Candès 2021). It
   can stay bounded only if the share of misses is the one asked for, whatever the noise.
 
@@ -19,6 +19,8 @@ from livefit.state.arrays import Record
 
 LOG_ODDS, MISS_DEVIATIONS = 10.0, 3.7
 """Either is evidence: the forecast of size has done this much better, or the misses are off."""
+POOLED_ROWS = 100
+"""Under `--pool`, the first so many rows of all keys are calibrated together."""
 
 _NORMAL_SIZE = math.sqrt(2 / math.pi)
 _LARGEST_ERROR, _LARGEST_POSITION, _MOST_RELIANCE = 5.0, 6.0, 0.4
@@ -35,9 +37,9 @@ def is_calibrated(state: Record) -> bool:
 
 
 @inner_kernel
-def multipliers(state: Record, prediction: float) -> tuple[float, float]:
+def multipliers(state: Record, covariate: float) -> tuple[float, float]:
     """Of the textbook's half-width, below the prediction and above it."""
-    position = _position(state, prediction)
+    position = _position(state, covariate)
     size = _usual_size(state, position) * _persistence(state)
     low = state.width - state.balance + state.low_tilt * position
     high = state.width + state.balance + state.high_tilt * position
@@ -45,18 +47,18 @@ def multipliers(state: Record, prediction: float) -> tuple[float, float]:
 
 
 @inner_kernel
-def usual_size(state: Record, prediction: float) -> float:
-    """Of the z-scores of such predictions. It is 1 under the textbook's noise."""
-    return _usual_size(state, _position(state, prediction))
+def usual_size(state: Record, covariate: float) -> float:
+    """Of the z-scores of such rows. It is 1 under the textbook's noise."""
+    return _usual_size(state, _position(state, covariate))
 
 
 @inner_kernel
 def learn(
-    state: Record, prediction: float, z_score: float, side: int, miss_rate: float, delay: float
+    state: Record, covariate: float, z_score: float, side: int, miss_rate: float, delay: float
 ) -> None:
     """`side` is -1 or 1 where the published interval was missed, `delay` rows ago; or else 0."""
     state.rows += 1
-    position, persistence = _position(state, prediction), _persistence(state)
+    position, persistence = _position(state, covariate), _persistence(state)
     forecast = _usual_size(state, position) * persistence
     early, promptness = 1 / (state.rows + _PRIOR_ROWS), _PROMPT_ROWS / (_PROMPT_ROWS + delay)
     if is_calibrated(state):
@@ -73,7 +75,7 @@ def learn(
     state.size = max(state.size * (1 + rate * (min(ratio * persistence, _LARGEST_ERROR) - 1)), 1e-9)
     state.recent += _RECENT_RATE * promptness * (ratio * persistence - state.recent)
 
-    rate, offset = max(1 / state.rows, _CENTRE_RATE), prediction - state.centre
+    rate, offset = max(1 / state.rows, _CENTRE_RATE), covariate - state.centre
     if state.spread > 0:  # so that one wild prediction leaves no lasting trace
         offset = clip(offset, 10 * _LARGEST_POSITION * state.spread)
     state.centre += rate * offset
@@ -85,8 +87,9 @@ def _weigh_evidence(
     state: Record, z_score: float, forecast: float, excess: float, miss_rate: float
 ) -> None:
     """Until there is enough, `width` counts the misses beyond those expected."""
+    logarithm = 2 * (forecast - 1) / (forecast + 1)  # near enough, and much quicker
     # An early z-score has few degrees of freedom, so no single row may count for much.
-    gain = clip(z_score * z_score * (1 - 1 / (forecast * forecast)) / 2 - math.log(forecast), 3.0)
+    gain = clip(z_score * z_score * (1 - 1 / (forecast * forecast)) / 2 - logarithm, 3.0)
     state.evidence, state.width = max(state.evidence + gain, 0.0), state.width + excess
     variance = (state.rows + _PRIOR_ROWS) * miss_rate * (1 - miss_rate) + 0.5
     if is_calibrated(state) or state.width**2 > MISS_DEVIATIONS**2 * variance:
@@ -107,16 +110,16 @@ def _learn_misses(
 
 
 @inner_kernel
-def _position(state: Record, prediction: float) -> float:
-    """Where a prediction stands among the recent ones, in mean absolute deviations."""
-    offset = prediction - state.centre
+def _position(state: Record, covariate: float) -> float:
+    """Where a covariate stands among the recent ones, in mean absolute deviations."""
+    offset = covariate - state.centre
     return clip(offset / state.spread, _LARGEST_POSITION) if state.spread > 0 else 0.0
 
 
 @inner_kernel
 def _usual_size(state: Record, position: float) -> float:
     effect = state.slope * position + state.bend * (abs(position) - 1)
-    return float(state.size * (1 + effect) if effect > 0 else state.size / (1 - effect))
+    return float(state.size * (1 + max(effect, 0.0)) / (1 - min(effect, 0.0)))
 
 
 @inner_kernel

@@ -44,7 +44,7 @@ def collapse(learner: ExactLearner, slot: int) -> None:
     stats = merged_statistics(store.arrays.statistics[ring])
     [sums], [stats["own"]] = totals(store.arrays, rules, [slot], work)
     arrays, tracking = store.arrays, tracking_slot(store.arrays, ring)
-    arrays.trackers[slot], arrays.terms[slot] = arrays.trackers[tracking], arrays.terms[tracking]
+    arrays.trackers[slot], arrays.cusums[slot] = arrays.trackers[tracking], arrays.cusums[tracking]
     added, landmark = np.zeros_like(arrays.blocks[slot]), stats["own"]["landmark"]
     stats["blocks"] = blocks.add_up(arrays, rules, slot, landmark, added), landmark
     arrays.blocks[slot] = added

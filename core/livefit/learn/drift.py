@@ -13,14 +13,14 @@ import math
 from numba.extending import register_jitable
 
 from livefit.jit import Floats, clip, inner_kernel
-from livefit.state.arrays import CUSUM, SPREAD, Record
+from livefit.state.arrays import Record
 
 ALLOWANCE, THRESHOLD, CLIP = 0.5, 13.0, 3.0
 TERM_ALLOWANCE, TERM_THRESHOLD, TERM_CLIP = 0.15, 20.0, 2.0
 BIAS_ROWS, BIAS_DEVIATIONS, LEAST_BIAS = 500, 4.5, 0.25
 WARM_UP_ROWS = 50
 CORRELATION_ROWS = 1_000
-MAX_CORRELATION, YOUNG_ROWS = 0.98, 300
+MAX_CORRELATION, YOUNG_ROWS = 0.98, 450
 QUIET_ROWS = 200
 """An alarm stays raised until this many rows have passed without another."""
 
@@ -31,11 +31,8 @@ def is_active(drift: Record) -> bool:
 
 
 @inner_kernel
-def watch(drift: Record, terms: Floats, offsets: Floats, z_score: float, rate: float) -> int:
-    """Returns 0; or a column, counted from 1, whose coefficient has risen, or minus that if fallen.
-
-    `offsets` are the row's distances from its columns' means, and their spreads move at `rate`.
-    """
+def watch(drift: Record, cusums: Floats, distances: Floats, z_score: float) -> int:
+    """Returns 0; or a column, from 1, whose coefficient has risen; or minus one that has fallen."""
     correlation = _correlation(drift.covariance, drift.variance, drift.rows)
     left = (1 + correlation**2) * drift.variance - 2 * correlation * drift.covariance
     surprise = (z_score - correlation * drift.last) / math.sqrt(max(left, 1 - correlation**2))
@@ -48,33 +45,28 @@ def watch(drift: Record, terms: Floats, offsets: Floats, z_score: float, rate: f
     drift.last = z_score
 
     is_warm = drift.rows > WARM_UP_ROWS
-    found = _watch_terms(terms, offsets, clip(surprise, TERM_CLIP) * is_warm, rate)
-    total = terms[CUSUM, 0] = _shrink(terms[CUSUM, 0] + clip(surprise, CLIP) * is_warm, ALLOWANCE)
+    found = _watch_terms(cusums, distances, clip(surprise, TERM_CLIP) * is_warm)
+    total = cusums[0] = _shrink(cusums[0] + clip(surprise, CLIP) * is_warm, ALLOWANCE)
     if abs(total) >= THRESHOLD:
-        found, terms[CUSUM, 0] = 1 if total > 0 else -1, 0.0
+        found, cusums[0] = 1 if total > 0 else -1, 0.0
     elif not found and is_warm and _is_biased(drift):
         found = 1 if drift.bias > 0 else -1
     return found
 
 
 @inner_kernel
-def _watch_terms(terms: Floats, offsets: Floats, surprise: float, rate: float) -> int:
+def _watch_terms(cusums: Floats, distances: Floats, surprise: float) -> int:
     """The allowance grows with each product, so noise that follows a term raises no alarm."""
-    is_over = False
-    for j in range(1, terms.shape[1]):
-        spread = terms[SPREAD, j] if terms[SPREAD, j] > 0 else abs(offsets[j])
-        side = clip(offsets[j] / spread, 1.0) if spread > 0 else 0.0
-        terms[SPREAD, j] = spread + rate * (min(abs(offsets[j]), 5 * spread) - spread)
-        allowance = TERM_ALLOWANCE * side * side * (1 + surprise * surprise)
-        total = terms[CUSUM, j] = _shrink(terms[CUSUM, j] + side * surprise, allowance)
-        is_over |= abs(total) >= TERM_THRESHOLD
-    if not is_over:
-        return 0
-    found, largest = 0, 0.0
-    for j in range(1, terms.shape[1]):  # all start again, since correlated terms rise together
-        if abs(terms[CUSUM, j]) > largest:
-            found, largest = j + 1 if terms[CUSUM, j] > 0 else -j - 1, abs(terms[CUSUM, j])
-        terms[CUSUM, j] = 0.0
+    largest, allowance = 0.0, TERM_ALLOWANCE * (1 + surprise * surprise)
+    for j in range(1, len(cusums)):
+        side = clip(2 * distances[j], 1.0)
+        cusums[j] = _shrink(cusums[j] + side * surprise, side * side * allowance)
+        largest = max(largest, abs(cusums[j]))
+    found = 0
+    for j in range(1, len(cusums) if largest >= TERM_THRESHOLD else 0):
+        if abs(cusums[j]) == largest:
+            found = j + 1 if cusums[j] > 0 else -j - 1
+        cusums[j] = 0.0  # all start again, since correlated terms rise together
     return found
 
 
@@ -91,13 +83,13 @@ def _is_biased(drift: Record) -> bool:
 
 
 @inner_kernel
-def note_alarm(drift: Record, name: float, direction: float, number: float, time: float) -> bool:
+def note_alarm(drift: Record, name: float, direction: float, number: float) -> bool:
     """Says whether it is news: the first after a quiet spell, or a later one on another term."""
     is_new = not is_active(drift)
     is_news = is_new or (name != drift.term and number - drift.row > QUIET_ROWS)
     drift.alarms, drift.last_alarm = drift.alarms + is_new, drift.rows
     if is_news:
-        drift.term, drift.row, drift.time = name, number, time
+        drift.term, drift.row, drift.time = name, number, math.nan  # the engine knows the time
     if name == drift.term:
         drift.direction = direction
     return bool(is_news)
@@ -109,7 +101,7 @@ def _correlation(covariance: float, variance: float, rows: float) -> float:
     if covariance <= 0 or variance <= 0:
         return 0.0
     found = min(covariance / variance, MAX_CORRELATION)
-    return found + (MAX_CORRELATION - found) * found * YOUNG_ROWS / (YOUNG_ROWS + rows)
+    return found + (MAX_CORRELATION - found) * found**2 * YOUNG_ROWS / (YOUNG_ROWS + rows)
 
 
 @inner_kernel

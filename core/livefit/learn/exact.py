@@ -56,8 +56,8 @@ class ExactLearner(Listener):
         self, z: Floats, slots: Ints, results: Floats, learn: bool, published: Floats, origins: Ints
     ) -> None:
         """Calibrate and score the rows that were just predicted: see `livefit.learn.assess`."""
-        arrays, rules = self.store.arrays, self.settings()[0]
-        assess(arrays, rules, slots, z, self._diagnostics, learn, results, published, origins)
+        model = self.store.arrays, self.settings()[0], self.store.pool_calibration
+        assess(*model, slots, z, self._diagnostics, learn, results, published, origins)
 
     def _predict_learn(
         self, z: Floats, slots: Ints, results: Floats, learn: bool, done: int

@@ -85,7 +85,8 @@ def predict_learn(
             z[rows.NUMBER] = totals.learnt + 1
             if tracks & clock.OWN and enters_fit(arrays, rules, slot, z):
                 aged = rotation_weight(rules, model, z)
-        factors.offsets(arrays.factors[leader], z, rules.width, diagnostics[i])
+        total_weight = arrays.statistics[leader].usual_weight * model.mass
+        factors.distances(arrays.factors[leader], z, rules.width, total_weight, diagnostics[i])
         weight = z[rows.WEIGHT] * share
         is_sound, leverage, dof = predict(arrays, rules, slot, z, aged * weight, result, work)
         z[rows.WEIGHT], diagnostics[i, LEVERAGE], diagnostics[i, DOF] = weight, leverage, dof

@@ -4,12 +4,12 @@ import math
 
 from livefit.design import rows
 from livefit.jit import Floats, inner_kernel, lean_kernel
-from livefit.state.arrays import SPREAD, Record
+from livefit.state.arrays import Record
 
 GROSS = 25.0
 """In usual sizes of an error, or of a feature's distance from its mean. Real noise is seldom so."""
-GROSS_TARGET = 1_000.0
-"""The same for a target's distance from its mean, where there is no z-score to judge by."""
+GROSS_ALONE = 1_000.0
+"""The same for a value's distance from its mean, where no gross error bears that out."""
 MARK_ROWS, LONELY_ROWS = 5, 100
 """A mark has come so often, and no other value half as far out has come in so many rows."""
 FORGOTTEN_ROWS = 10_000
@@ -24,12 +24,12 @@ def is_gross(z_score: float, dof: float) -> bool:
 
 
 @lean_kernel
-def gross_feature(terms: Floats, offsets: Floats, z: Floats) -> int:
-    """The column that is farthest out, if grossly, or else 0. A rare level is no gross value."""
-    found, farthest = 0, GROSS
-    for j in range(1, terms.shape[1]):
-        if terms[SPREAD, j] > 0 and z[0, j] != 1 and abs(offsets[j]) > farthest * terms[SPREAD, j]:
-            found, farthest = j, abs(offsets[j]) / terms[SPREAD, j]
+def gross_feature(distances: Floats, z: Floats, least: float) -> int:
+    """The column that is farthest out, if over `least`, or 0. A rare level is no gross value."""
+    found, farthest = 0, least * least
+    for j in range(1, len(distances) - 1):
+        if z[0, j] != 1 and abs(distances[j]) > farthest:
+            found, farthest = j, abs(distances[j])
     return found
 
 

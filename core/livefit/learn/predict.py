@@ -13,7 +13,7 @@ from livefit.learn.totals import Workspace
 from livefit.state.arrays import ShardArrays
 
 LEVERAGE, DOF = 0, -1
-"""A row's diagnostics: these two, and between them its distance from each column's mean."""
+"""A row's diagnostics: these two, and between them its `factor.distances`."""
 
 
 @inner_kernel

@@ -77,7 +77,9 @@ def fits(learner: ExactLearner, keys: list[Key], request: FitRequest) -> list[Fi
             for name, term, is_shown in zip(layout.names, figures[i], shown[i], strict=False)
             if is_shown
         ]
-        adapts = calibrates and calibration.is_calibrated(trackers[i]["calibration"])
+        is_pooled = store.options.pool and weights["learnt"][i] < calibration.POOLED_ROWS
+        state = store.pool_calibration[0] if is_pooled else trackers[i]["calibration"]
+        adapts = calibrates and calibration.is_calibrated(state)
         fit = Fit.model_validate(
             {"key": keys[i], "n": weights["n"][i], "learnt": weights["learnt"][i], "terms": terms}
             | shared

@@ -89,7 +89,7 @@ def _drift(store: Store, drift: Record) -> dict[str, Any]:
         "direction": {1.0: "high", -1.0: "low"}.get(direction),
         "term": store.layout.name_of(term) if term else None,
         "row": row if term else None,
-        "time": moment(time) if term and store.options.time else None,
+        "time": moment(time) if term and math.isfinite(time) else None,
         "rows_since": rows - last_alarm if alarms else None,
         "autocorrelation": _ratio(covariance, variance) if rows > WARM_UP_ROWS else None,
     }

@@ -50,19 +50,18 @@ and count only in the leader's slot. `countdown` is the rows until it is derived
 """
 
 CALIBRATION = _record(
-    "<f8",
-    "rows evidence size slope bend recent reliance centre spread width balance low_tilt high_tilt",
+    "<f4",
+    "slope bend recent reliance low_tilt high_tilt",
+    *_record("<f8", "rows evidence size centre spread width balance").descr,
 )
 DRIFT = _record(
     "<f8", "rows last variance covariance bias alarms last_alarm direction term row time"
 )
 TRACKER = np.dtype(
-    [("calibration", CALIBRATION), ("drift", DRIFT), ("white", _record("<f8", "total squares"))]
+    [("calibration", CALIBRATION), ("drift", DRIFT), ("white", _record("<f4", "total squares"))]
 )
-"""What `livefit.learn.assess` follows of a model's errors."""
+"""What `livefit.learn.assess` follows of a model's errors. Short floats come in pairs."""
 
-CUSUM, SPREAD = range(2)
-"""What the tests for drift keep for each term."""
 BLOCKS = 8
 """Of `livefit.learn.blocks`. More would steady the standard errors, at 3% more memory for each."""
 
@@ -82,8 +81,11 @@ window's rows before `summed_end` are panes.
 
 
 def _figures(record: np.dtype, prefix: str = "") -> list[str]:
-    names = record.names or ()
-    return [f"{prefix}{n}.{inner}".strip(".") for n in names for inner in record[n].names or [""]]
+    """A name for every eight bytes. That of a pair of short floats is the first one's."""
+    if not record.fields:
+        return [prefix.strip(".")]
+    starting = ((name, kind) for name, (kind, at, *_) in record.fields.items() if at % 8 == 0)
+    return [figure for name, kind in starting for figure in _figures(kind, f"{prefix}{name}.")]
 
 
 FIGURES = _figures(STATISTICS)
@@ -122,7 +124,7 @@ class ShardArrays(NamedTuple):
     clocks: np.ndarray  # (slots, 1); this and the next are empty unless the model forgets by time
     rival_sums: Floats
     trackers: np.ndarray
-    terms: Floats  # (slots, 2, terms): the tracker's figures for each term
+    cusums: Floats  # (slots, terms): the tracker's, for drift
     blocks: Floats  # (slots, BLOCKS, terms); empty under a window
     ranges: Floats  # (slots, 4, width), of `livefit.learn.huber`; empty without that loss
     metadata: np.ndarray
@@ -153,7 +155,7 @@ class SlotFormat:
         self._has_window, self._ranges = bool(options.window), 4 * (options.loss == "huber")
         new = self.blank(1)
         new.statistics["seen"], new.factors[0] = -np.inf, factor.blank(width, self._has_window)
-        new.trackers["calibration"][["size", "recent"]] = 1
+        new.trackers["calibration"] = new_calibrations(1)
         new.ranges[:, ::2, 1:], new.ranges[:, 1::2, 1:] = np.inf, -np.inf
         new.statistics["first"] = new.statistics["end"] = _FIRST_ROW
         new.clocks["skew"] = np.nan
@@ -171,7 +173,7 @@ class SlotFormat:
             np.zeros((slots, self._clocks), CLOCK),
             np.zeros((slots, 2, self._sums[1] * self._clocks)),
             np.zeros(slots, TRACKER),
-            np.zeros((slots, 2, width - 1)),
+            np.zeros((slots, width - 1)),
             np.zeros((slots, 0 if self._has_window else BLOCKS, width - 1)),
             np.zeros((slots, self._ranges, width)),
             np.zeros(slots, SLOT_METADATA),
@@ -193,7 +195,7 @@ class SlotFormat:
             "sums": cells["sums"][:, triangle],
             "factor": cells["factors"][factor.positions(columns, width)],
             "lags": cells["histories"],
-            "terms": cells["terms"][:, columns[:-1]],
+            "cusums": cells["cusums"][columns[:-1]],
             "blocks": cells["blocks"][:, columns[:-1]],
             "ranges": cells["ranges"][:, columns],
         }
@@ -217,6 +219,12 @@ class SlotFormat:
             "number": rows.NUMBER,
         }
         return {"high": high, "low": low} | {name: cells[at][None] for name, at in extras.items()}
+
+
+def new_calibrations(count: int) -> np.ndarray:
+    states = np.zeros(count, CALIBRATION)
+    states["size"] = states["recent"] = 1
+    return states
 
 
 def flat(array: np.ndarray) -> Floats:

@@ -62,13 +62,13 @@ HEAD_FIELDS = [
     Stored(_WEIGHTS, "clock.rival.", since=2),
     Stored("rival_sums", since=2),
     Stored("bias term row time", "drift.", since=3),
-    Stored("rows evidence size slope bend recent reliance centre spread", "calibration.", since=3),
-    Stored("width balance low_tilt high_tilt", "calibration.", since=3),
-    Stored("total squares", "white.", since=3),
+    Stored("rows evidence size centre spread width balance", "calibration.", since=3),
+    Stored("slope recent low_tilt", "calibration.", since=3),
+    Stored("white.total", since=3),
     Stored("count term value row", "outliers.", since=3),
     Stored("count term value rows", "mark.", since=3),
     Stored("mass landmark", "blocks.", since=3),
-    Stored("prior_stamp terms blocks ranges", since=3),
+    Stored("prior_stamp cusums blocks ranges", since=3),
 ]
 
 

@@ -80,7 +80,7 @@ class Partition:
         for slots in store.in_groups(store.slots_in(self.number)):
             yield codec.encode(store, slots)
         if share := store.shares.get(self.number):
-            yield {pool.PART: share.to_bytes()}
+            yield {pool.PART: share.to_bytes(store.pool_calibration)}
 
     def changes(self) -> Iterator[Changes]:
         """The parts that have changed since the last call, in the order in which to store them."""
@@ -104,7 +104,7 @@ class Partition:
             yield changes
         if (share := store.shares.get(self.number)) and share.is_changed:
             share.is_changed = False
-            yield {pool.PART: share.to_bytes()}
+            yield {pool.PART: share.to_bytes(store.pool_calibration)}
 
     def load(self, parts: Parts) -> None:
         """Replace the shards whose heads are among these parts."""
@@ -116,7 +116,7 @@ class Partition:
                 store.require_room(store.bytes_with(design.layout.width))
                 store.adopt(design.layout)
             if store.options.pool and pool.PART in parts:
-                store.shares[self.number] = pool.Share.from_bytes(parts[pool.PART], design.formula)
+                self._load_share(parts[pool.PART])
                 parts = {name: data for name, data in parts.items() if name != pool.PART}
             loaded = list(codec.decode(store, parts, self.number))
         except LivefitError:
@@ -135,6 +135,12 @@ class Partition:
                 holding[slots[is_held]], held[:, *rows.SKEW] = 0, np.nan
                 store.listener.learn(held[is_held], slots[is_held])
                 self._rows_held += int(is_held.sum())
+
+    def _load_share(self, data: bytes) -> None:
+        store = self._store
+        store.shares[self.number], calibration = pool.Share.from_bytes(data, self._design.formula)
+        if calibration["rows"] > store.pool_calibration["rows"]:
+            store.pool_calibration[:] = calibration
 
     def _mark_stored(self, slots: Ints) -> None:
         metadata, statistics = self._store.arrays.metadata, self._store.arrays.statistics

@@ -11,6 +11,7 @@ from livefit.design.layout import Layout
 from livefit.formula.terms import Formula
 from livefit.jit import Floats
 from livefit.parts import HEAD
+from livefit.state.arrays import CALIBRATION
 from livefit.state.fields import REVISION
 
 PART = None, HEAD
@@ -19,7 +20,7 @@ PART = None, HEAD
 
 @dataclass
 class Share:
-    """It is stored as a line of JSON with the levels, then as its numbers."""
+    """It is stored as a line of JSON with the levels, the pool's calibration, and its numbers."""
 
     layout: Layout
     sums: Floats
@@ -29,15 +30,17 @@ class Share:
     """The rows until it is frozen again."""
     is_changed: bool = True
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, calibration: np.ndarray) -> bytes:
         header = json.dumps({"revision": REVISION, "levels": self.layout.levels}).encode()
-        numbers = np.append([self.mass, self.learnt, self.countdown], self.sums)
-        return header + b"\n" + numbers.astype("<f8").tobytes()
+        numbers = np.append([self.mass, self.learnt, self.countdown], self.sums).astype("<f8")
+        return header + b"\n" + calibration.tobytes() + numbers.tobytes()
 
     @classmethod
-    def from_bytes(cls, data: bytes, formula: Formula) -> Self:
+    def from_bytes(cls, data: bytes, formula: Formula) -> tuple[Self, np.ndarray]:
         header, _, body = data.partition(b"\n")
-        layout, numbers = Layout(formula, json.loads(header)["levels"]), np.frombuffer(body, "<f8")
+        layout = Layout(formula, json.loads(header)["levels"])
+        numbers = np.frombuffer(body, "<f8", offset=CALIBRATION.itemsize)
         mass, learnt, countdown = numbers[:3].tolist()
         sums = numbers[3:].reshape(2, triangle_size(layout.width))
-        return cls(layout, sums, mass, learnt, max(countdown, 1), is_changed=False)
+        share = cls(layout, sums, mass, learnt, max(countdown, 1), is_changed=False)
+        return share, np.frombuffer(body, CALIBRATION, count=1)

@@ -22,6 +22,7 @@ from livefit.state.arrays import (
     TRACKER,
     SlotFormat,
     flat,
+    new_calibrations,
 )
 from livefit.state.pool import Share
 
@@ -63,6 +64,7 @@ class Store:
         """Other learners' states by slot and name: bytes as loaded, or objects with `to_bytes`."""
         self.listener, self.hidden = Listener(), set[int]()
         self.shares: dict[int, Share] = {}  # of the pool, by partition
+        self.pool_calibration = new_calibrations(int(options.pool > 0))
         self._free: list[int] = []
         self._isolated: int | None = None
 

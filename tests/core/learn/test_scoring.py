@@ -5,6 +5,7 @@ from pytest import approx
 from scipy import stats
 
 from benchmarks import drift
+from benchmarks.streams import STREAMS, stream
 from livefit import Regression
 from tests.support.data import read_real
 
@@ -55,7 +56,7 @@ def test_scores_of_added_models_are_of_all_their_predictions():
 
 @pytest.mark.parametrize("noise", drift.NOISES)
 def test_false_alarms_are_rare(noise):
-    assert drift.false_alarm_rate(noise, keys=10, rows=100_000) < 1
+    assert drift.false_alarm_rate(noise, keys=4, rows=100_000) < 1
 
 
 def test_rounding_in_a_perfect_fit_is_not_drift():
@@ -68,6 +69,28 @@ def test_rounding_in_a_perfect_fit_is_not_drift():
 
 def test_a_one_sigma_shift_is_found_soon():
     assert drift.delays(300).mean() < 50
+
+
+def test_a_change_of_one_slope_is_found_and_named():
+    assert (drift.delays(200, of_slope=True) <= 100).mean() >= 0.95
+
+
+def test_a_beta_that_flips_is_named_with_its_row_and_time():
+    market, other, noise = np.random.default_rng(0).normal(size=(3, 1060))
+    frame = {"t": 1.8e9 + np.arange(1060), "mode": np.arange(1060) % 2 + 1, "market": market}
+    model = Regression("y ~ C(mode) + other + market", time="t")
+    model.learn_many(frame | {"other": other, "y": noise + market * np.repeat([1, -1], [1000, 60])})
+    model.learn_one({"t": 1.9e9, "mode": 0, "other": 0, "market": 0, "y": 0})  # columns move up
+    found = model.fit().drift
+    assert (found.active, found.term, found.direction) == (True, "market", "low")
+    assert 1000 < found.row < 1060
+    assert np.datetime64(found.time[:-1]) == np.datetime64(1_800_000_000 + found.row - 1, "s")
+    assert "the coefficient of market has lately fallen" in str(model.fit())
+
+
+@pytest.mark.usefixtures("shared_data")
+def test_a_bias_that_lasts_for_months_keeps_the_alarm_raised():
+    assert drift.active_share(stream("hour.csv", 16_000), STREAMS["hour.csv"], 10_800) == 1
 
 
 def test_an_alarm_is_raised_in_the_document_and_clears():

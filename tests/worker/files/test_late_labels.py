@@ -8,7 +8,7 @@ from pytest import approx
 from livefit import Regression
 from livefit_worker.files import blocks
 from tests.support.answers import D, assert_fit_of_d, estimates
-from tests.support.data import trips
+from tests.support.data import rough, trips
 
 ROWS = [{"id": f"r{i}", "t": i, "x": row["x"]} for i, row in enumerate(D)]
 LABELS = [{"id": f"r{i}", "known": 9 + i, "y": row["y"]} for i, row in enumerate(D)]
@@ -151,3 +151,30 @@ def test_a_lag_of_the_late_target_is_refused(livefit, tmp_path):
         "lag(y) is not known in time"
         in livefit("replay", tmp_path / "d", "y ~ lag(y)", *TIMED).error
     )
+
+
+@pytest.mark.parametrize("delay", [0.5, 30.5])
+def test_published_intervals_hold_when_labels_are_late(livefit, tmp_path, monkeypatch, delay):
+    frame = rough(6000).with_columns(id=pl.int_range(6000), known=pl.col("t") + delay)
+    frame.write_csv(file := tmp_path / "d.csv")
+    outputs = []
+    for block_bytes in (20_000, blocks.BLOCK_BYTES):
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
+        flags = ["--id=id", *TIMED, "--json", "--out", tmp_path / "o.parquet"]
+        [document] = livefit("replay", file, "y ~ x", *flags).json
+        outputs.append(pl.read_parquet(tmp_path / "o.parquet"))
+    assert outputs[0].equals(outputs[1])
+    is_inside = frame["y"].is_between(outputs[0]["lower"], outputs[0]["upper"])
+    covered = is_inside.filter(outputs[0]["status"] == "ok").mean()
+    assert document["scores"]["lifetime"]["coverage"] == approx(covered)
+    assert covered == approx(0.95, abs=0.01)
+    assert (document["intervals"], document["inference"]) == ("calibrated", "calibrated")
+
+
+def test_a_gross_label_is_logged_with_its_row_s_id(join, caplog):
+    rows = rough(300).select("t", "x", "y", id=pl.format("r{}", pl.int_range(300)))
+    rows[200, "y"] = 1e9
+    join(
+        rows.drop("y").to_dicts(), rows.select("id", "y", known=pl.col("t") + 9).to_dicts(), *TIMED
+    )
+    assert "outlier in the model at id r200: y is 1e+09" in caplog.text

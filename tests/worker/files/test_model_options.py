@@ -9,7 +9,7 @@ from pytest import approx
 
 from livefit import Regression
 from tests.support.answers import D, assert_fit_of_d
-from tests.support.data import sensors
+from tests.support.data import rough, sensors
 
 FORMULA = "y ~ x*C(mode) + lag(y) + sin(hour(t))"
 OPTIONS = {"time": "t", "weight": "w", "half_life": "40s", "window": 60, "ridge": 0.5, "level": 0.9}
@@ -104,3 +104,25 @@ def test_a_replay_that_meets_the_memory_bound_stops(livefit, tmp_path):
     pl.DataFrame({"k": range(5000), "x": 1, "y": 2}).write_csv(tmp_path / "d.csv")
     error = livefit("replay", tmp_path / "d.csv", "y ~ x", "--key=k", "--max-memory=1MB").error
     assert "needs a new key, and the models may take only 1 MB: raise --max-memory" in error
+
+
+def test_a_gross_value_is_logged_with_its_row_in_the_file(livefit, tmp_path, caplog):
+    frame = rough(600).with_columns(pl.col("y").clip(-9, 9))
+    frame[400, "y"] = 1e9
+    frame.write_csv(tmp_path / "d.csv")
+    with caplog.at_level(logging.WARNING):
+        plain = livefit("replay", tmp_path / "d.csv", "y ~ x", "--key=k", "--covariance").out
+    assert f"outlier in model {frame['k'][400]} at row 401: y is 1e+09" in caplog.text
+    assert ("Outlier at row" in plain, plain.count("covariance")) == (True, 3)
+    robust = livefit("replay", tmp_path / "d.csv", "y ~ x", "--loss=huber").out
+    assert "599 learnt, 1 left out as outliers" in robust
+
+
+def test_a_pool_needs_keys_and_is_saved_for_the_library(livefit, tmp_path):
+    rough(600).write_csv(file := tmp_path / "d.csv")
+    assert "name their field with --key" in livefit("replay", file, "y ~ x", "--pool=5").error
+    livefit("replay", file, "y ~ x", "--pool=5", "--key=k", "--save", tmp_path / "m")
+    (model := Regression("y ~ x", key="k", pool=5)).learn_many(rough(600))
+    saved = Regression.from_bytes((tmp_path / "m").read_bytes())
+    assert saved.predict_one({"k": "new", "x": 1}) == model.predict_one({"k": "new", "x": 1})
+    assert saved.fits() == model.fits()
