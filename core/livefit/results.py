@@ -20,8 +20,8 @@ SHOWN = PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS, LEARNING
 SCORED = PREDICTION, UPPER, DEVIATION, STATUS
 LATER_SCORED = LOWER, NUMBER
 """What scoring needs of a prediction. Older waiting rows were stored without the second group."""
-DISCOUNTED, STARTED_AGAIN = 1.0, 2.0
-"""What Huber's loss puts in OUTLIER, until the row is assessed."""
+DISCOUNTED, STARTED_AGAIN = 1, 2
+"""The bits that Huber's loss puts in OUTLIER, until the row is assessed."""
 
 STATUSES = ("ok", "undetermined", "missing_feature", "extrapolated")
 OK, UNDETERMINED, MISSING_FEATURE, EXTRAPOLATED = range(4)

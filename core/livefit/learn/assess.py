@@ -9,9 +9,11 @@ import math
 import numpy as np
 
 from livefit import results as out
+from livefit.algebra.simd import prefetch
 from livefit.design import rows
 from livefit.jit import Floats, Ints, clip, inner_kernel, lean_kernel
 from livefit.learn import calibration, drift, outliers, scoring
+from livefit.learn.loop import CACHED_SLOTS, ROWS_AHEAD
 from livefit.learn.predict import DOF, LEVERAGE
 from livefit.learn.rules import Rules
 from livefit.state.arrays import NOBODY, Record, ShardArrays
@@ -38,6 +40,8 @@ def assess(
     Then `origins` has, for each row, the one of this batch that published for it, or -1.
     """
     for i in range(len(slots)):
+        if len(arrays.statistics) > CACHED_SLOTS and i + ROWS_AHEAD < len(slots):
+            _prefetch(arrays, slots[i + ROWS_AHEAD])
         slot, z, result = slots[i], batch[i], results[:, i]
         source = _latest_tracker(arrays, slot)
         state, covariate = _calibration(arrays, pooled, source, result), _covariate(pooled, result)
@@ -61,6 +65,14 @@ def assess(
             shown = published[:, i]
             scoring.score(arrays.statistics[slot], result[out.ACTUAL], shown)
             _track(arrays, rules, pooled, slot, diagnostics[i], result, shown)
+
+
+@inner_kernel
+def _prefetch(arrays: ShardArrays, slot: int) -> None:
+    prefetch(arrays.metadata[slot : slot + 1])
+    prefetch(arrays.statistics[slot : slot + 1])
+    prefetch(arrays.trackers[slot : slot + 1])
+    prefetch(arrays.cusums[slot])
 
 
 @inner_kernel
@@ -112,15 +124,15 @@ def _watch_values(
     result: Floats,
 ) -> bool:
     """Put any column that is news in the result's OUTLIER. False if the row was discounted."""
-    stats, code, target = arrays.statistics[slot], result[out.OUTLIER], rules.width - 1
+    stats, code, target = arrays.statistics[slot], int(result[out.OUTLIER]), rules.width - 1
     if result[out.LEARNING] in (out.TOO_OLD, out.WILD_TIME, out.PROVISIONAL):  # not surely learnt
         result[out.OUTLIER] = 0.0
-        return bool(code != out.DISCOUNTED)
+        return not code & out.DISCOUNTED
     result[out.OUTLIER] = -outliers.watch_marks(stats.mark, rules.names, z)
-    if code == out.STARTED_AGAIN:
+    if code & out.STARTED_AGAIN:
         scoring.forget(stats)
         outliers.note(stats.outliers, 0.0, math.nan, 0.0)
-    is_gross |= code == out.DISCOUNTED
+    is_gross |= bool(code & out.DISCOUNTED)
     if is_gross or (result[out.STATUS] == out.EXTRAPOLATED and diagnostics[DOF] >= 1):
         least = outliers.GROSS if is_gross else outliers.GROSS_ALONE + 10 ** (8 / diagnostics[DOF])
         # Terms that are nearly collinear are far apart in every row, but give it no leverage.
@@ -131,7 +143,7 @@ def _watch_values(
         if column and outliers.note(stats.outliers, name, z[0, column], number):
             result[out.OUTLIER] = result[out.OUTLIER] or column
         arrays.metadata[slot].changed = arrays.metadata[slot].unpublished = True
-    return bool(code != out.DISCOUNTED)
+    return not code & out.DISCOUNTED
 
 
 @inner_kernel

@@ -13,7 +13,7 @@ from livefit.jit import Floats, inner_kernel, lean_kernel
 from livefit.learn import blocks, outliers
 from livefit.learn.predict import predict
 from livefit.learn.rules import Rules
-from livefit.learn.totals import Workspace, rederive
+from livefit.learn.totals import Workspace
 from livefit.state.arrays import ShardArrays
 
 FULL_WEIGHT, NO_WEIGHT = 2.0, 10.0
@@ -36,19 +36,22 @@ _SCALE_RATE, _LARGEST_STEP, _NORMAL_SIZE = 0.02, 5.0, math.sqrt(2 / math.pi)
 @lean_kernel
 def weigh(
     arrays: ShardArrays, rules: Rules, slot: int, z: Floats, result: Floats, work: Workspace
-) -> tuple[float, float]:
-    """The share of its weight that a row keeps, and a code of `livefit.results` for its OUTLIER."""
+) -> tuple[float, int]:
+    """The share of its weight that a row keeps, and the bits for its result's OUTLIER.
+
+    If the model has STARTED_AGAIN, its factor must be derived again.
+    """
     leader = arrays.metadata[slot].leader
     state, learnt = arrays.ranges[leader], arrays.statistics[leader].whole.learnt
-    code = 0.0
+    code = 0
     if learnt == CHECKED_AT and _began_wildly(state):
-        _start_again(arrays, rules, leader, work)
+        _start_again(arrays, rules, leader)
         code = out.STARTED_AGAIN
     result[out.DEVIATION] = math.nan
     _, leverage, dof = predict(arrays, rules, slot, z, 0.0, result, work)
     features, target = _spills(state, z) if learnt >= FIRST_ROWS else (0.0, 0.0)
     is_wild, scale = features > WILD_FEATURE, max(state[_SCALE], 1.0)
-    is_judged = result[out.DEVIATION] == 1 and dof >= _LEAST_DOF
+    is_judged = result[out.DEVIATION] == 1 and dof >= _LEAST_DOF and not code
     if is_judged:
         # A wild feature's leverage would excuse any error.
         variance = result[out.UPPER] / (1 + leverage * is_wild)
@@ -57,7 +60,7 @@ def weigh(
         error = math.inf if is_wild else 4 * target
 
     if error > NO_WEIGHT and _has_mark(z):  # however long a run of these, it is no shift
-        return 0.0, out.DISCOUNTED
+        return 0.0, code | out.DISCOUNTED
     state[_RUN] = state[_RUN] + 1 if error > NO_WEIGHT else 0.0
     if state[_RUN] >= LASTING_ROWS:
         state[_SCALE], error = scale * error if is_judged else scale, 1.0
@@ -67,9 +70,9 @@ def weigh(
         _widen(state[_FIRST:] if learnt < FIRST_ROWS else state[_LATER:], z)
         return min(1.0, FULL_WEIGHT / error), code
     if is_wild or (is_judged and leverage < _WELL_FOUNDED_LEVERAGE):
-        return 0.0, out.DISCOUNTED
+        return 0.0, code | out.DISCOUNTED
     # The few rows behind this prediction may be the wrong ones, so later rows must be able to win.
-    return FULL_WEIGHT * NO_WEIGHT / (error * error), out.DISCOUNTED
+    return FULL_WEIGHT * NO_WEIGHT / (error * error), code | out.DISCOUNTED
 
 
 @inner_kernel
@@ -113,7 +116,7 @@ def _began_wildly(state: Floats) -> bool:
 
 
 @inner_kernel
-def _start_again(arrays: ShardArrays, rules: Rules, leader: int, work: Workspace) -> None:
+def _start_again(arrays: ShardArrays, rules: Rules, leader: int) -> None:
     """No row can be taken out of the sums, so all the first few go."""
     slot, state = leader, arrays.ranges[leader]
     for j in range(1, rules.width):
@@ -127,5 +130,4 @@ def _start_again(arrays: ShardArrays, rules: Rules, leader: int, work: Workspace
             blocks.scale(arrays, slot, 0.0)
         slot = meta.next
         if slot == leader:
-            break
-    rederive(arrays, rules, leader, work)
+            return

@@ -63,10 +63,12 @@ def predict_learn(
                     return i
                 is_stale = stats.first != first
                 is_learnt = z[rows.KIND] != rows.INCOMPLETE
-        share, outlier = 1.0, 0.0
+        share, outlier = 1.0, 0
         if is_learnt and rules.is_robust:
             share, outlier = huber.weigh(arrays, rules, slot, z, result, work)
             is_learnt = share > 0
+            if outlier & out.STARTED_AGAIN or (is_stale and not is_learnt):
+                rederive(arrays, rules, slot, work)
         for field in range(out.SIZE):
             result[field] = math.nan if field < out.N else 0.0
         result[out.ACTUAL], result[out.N] = rows.target_of(z), model.n
@@ -93,8 +95,6 @@ def predict_learn(
         if not is_learnt:
             reason = out.NO_TARGET if weight else out.ZERO_WEIGHT
             result[out.LEARNING] = reason if share else out.IS_OUTLIER
-            if is_stale:
-                rederive(arrays, rules, slot, work)
             continue
         if not update(arrays, rules, slot, z, tracks, aged, is_sound, work):
             rederive(arrays, rules, slot, work)
@@ -167,3 +167,4 @@ def _prefetch(arrays: ShardArrays, slot: int) -> None:
     prefetch(arrays.statistics[slot : slot + 1])
     prefetch(arrays.factors[slot])
     prefetch(arrays.sums[slot])
+    prefetch(arrays.blocks[slot])

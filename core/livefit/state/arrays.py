@@ -93,8 +93,9 @@ FIGURES = _figures(STATISTICS)
 
 SLOT_METADATA = np.dtype(
     [
-        *_record("i8", "start base changed_from saved_first saved_end").descr,
-        *_record("i4", "leader next latest partition capacity queued").descr,
+        *_record("i8", "leader next start capacity base queued").descr,
+        *_record("i8", "changed_from saved_first saved_end").descr,
+        *_record("i4", "latest partition").descr,
         *_record("i1", "changed is_stored unpublished hidden shown").descr,
     ],
     align=True,

@@ -91,6 +91,7 @@ function showModel() {
     `${count(model.n)} rows` + (model.effective_n === model.n ? "" : `, in effect ${count(model.effective_n)}`),
     `R² ${figure(model.r_squared, 4)}`,
     `residual SD ${figure(model.residual_sd, 4)}`,
+    ...(model.inference === "calibrated" ? ["calibrated standard errors"] : []),
     ...(coverage == null ? [] : [`${figure(100 * coverage, 3)}% of recent rows in their interval`]),
   ].join("  ·  ");
   $("notes").replaceChildren(...model.notes.map((note) => element("li", {}, note)));
