@@ -28,6 +28,9 @@ def run() -> None:
     stamped = frame.with_columns(t=pl.int_range(pl.len()))
     by_time = partial(many, stamped, half_life="500s", time="t")
     compare("half-life of 500 s, against no decay", by_time, plain, 9)
+    compare("Huber's loss, against squared", partial(many, frame, loss="huber"), plain, 9)
+    keyed = partial(many, readings(ROWS), key="key")
+    compare("a pool of 1,000 keys, against none", partial(keyed, pool=10), keyed, 9)
 
     model = Regression("y ~ .", window=WINDOW)
     model.learn_many(frame)

@@ -54,6 +54,8 @@ def trials(bed: Testbed) -> Iterator[tuple[str, Trial]]:
         ("", "--window=500"),
         ("", "--weight=w", "--ridge=1"),
         ("", "--expire-keys=1d"),
+        ("", "--loss=huber"),
+        ("", "--pool=10"),
         (" + C(c) + lag(x0)",),
     ]:
         title = f"`{' '.join([terms.strip(), *flags]).strip()}`"

@@ -1,6 +1,10 @@
 """Whether intervals and standard errors hold, on real streams and by simulation."""
 
+import contextlib
+import io
 import re
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +16,7 @@ from benchmarks.harness import print_row
 from benchmarks.streams import FIRST_SCORED, HELD_OUT, STREAMS, TUNED, UCI, stream
 from livefit import Regression
 from livefit.formula.parser import parse
+from livefit_worker.cli.main import main
 
 STRETCH = 500
 
@@ -40,6 +45,28 @@ def on_stream(name: str, level: float = 0.95, **options: object) -> tuple[Covera
         for kind in ("calibrated", "classical")
     )
     return tuple(coverage(model.predict_learn_many(stream(name)), level) for model in models)
+
+
+def with_late_labels(name: str, delay: int) -> tuple[Coverage, Coverage]:
+    """As `on_stream`, through `replay`, with each label so many rows after its own."""
+    frame, found = stream(name).with_row_index("at"), []
+    formula = Regression(STREAMS[name])
+    formula.learn_many(stream(name).head(1))  # which spells out a dot
+    with tempfile.TemporaryDirectory() as folder:
+        file, out = Path(folder, "rows.parquet"), Path(folder, "out.parquet")
+        frame.with_columns(known=pl.col("at") + delay + 0.5).write_parquet(file)
+        flags = ["--time=at", "--label-time=known", "--time-unit=s", "--out", str(out)]
+        for kind in ("calibrated", "classical"):
+            with (
+                contextlib.redirect_stdout(io.StringIO()),
+                contextlib.redirect_stderr(io.StringIO()),
+            ):
+                assert (
+                    main(["replay", str(file), formula.formula, *flags, f"--inference={kind}"]) == 0
+                )
+            actual = frame[parse(formula.formula).target.name]
+            found.append(coverage(pl.read_parquet(out).with_columns(actual=actual)[delay:]))
+    return tuple(found)
 
 
 def autoregressive(random, shape, correlation):
@@ -83,8 +110,8 @@ def beside_statsmodels(name: str) -> pl.DataFrame:
     return pl.DataFrame({"livefit": [term.std_error for term in terms]} | errors)
 
 
-def print_intervals(title: str, names: dict, **options: object) -> None:
-    ours, theirs = np.array([on_stream(name, **options) for name in names]).transpose(1, 2, 0)
+def print_intervals(title: str, names: dict, judge=on_stream, **options: object) -> None:
+    ours, theirs = np.array([judge(name, **options) for name in names]).transpose(1, 2, 0)
     ratios = ours[3] / theirs[3]
     print_row(
         title,
@@ -106,6 +133,8 @@ def run() -> None:
         {"window": 500},
     ):
         print_intervals(f"all, {options}", STREAMS, **options)
+    for delay in (5, 24, 100):
+        print_intervals(f"all, labels {delay} rows late", STREAMS, with_late_labels, delay=delay)
 
     print("\n| Noise | 500 rows | 5,000 rows | half-life 500 | window 1,000 | classical |")
     for noise in NOISES:

@@ -28,7 +28,9 @@ _PRIOR_ROWS = 25
 _SIZE_RATE, _RECENT_RATE, _CENTRE_RATE = 0.001, 0.7, 0.002
 _MISS_RATE, _CLUSTERED_MISS_RATE, _TILT_RATE = 0.035, 0.2, 0.004
 _PROMPT_ROWS = 10
-"""Feedback that is this many rows late has half the effect. At full effect it would overshoot."""
+"""An error that is known this many rows late says half as much about the next."""
+_MOST_OVERSHOOT = 1.5
+"""How far the width's logarithm may move on misses whose cause has already been mended."""
 
 
 @register_jitable
@@ -60,9 +62,9 @@ def learn(
     state.rows += 1
     position, persistence = _position(state, covariate), _persistence(state)
     forecast = _usual_size(state, position) * persistence
-    early, promptness = 1 / (state.rows + _PRIOR_ROWS), _PROMPT_ROWS / (_PROMPT_ROWS + delay)
+    early = 1 / (state.rows + _PRIOR_ROWS)
     if is_calibrated(state):
-        _learn_misses(state, position, side, miss_rate, early, promptness)
+        _learn_misses(state, position, side, miss_rate, early, delay)
     else:
         _weigh_evidence(state, z_score, forecast, abs(side) - miss_rate, miss_rate)
 
@@ -73,7 +75,7 @@ def learn(
     state.slope += rate / 2 * (ratio - 1) * position
     state.bend += rate / 2 * (ratio - 1) * (abs(position) - 1)
     state.size = max(state.size * (1 + rate * (min(ratio * persistence, _LARGEST_ERROR) - 1)), 1e-9)
-    state.recent += _RECENT_RATE * promptness * (ratio * persistence - state.recent)
+    state.recent += _RECENT_RATE * _promptness(delay) * (ratio * persistence - state.recent)
 
     rate, offset = max(1 / state.rows, _CENTRE_RATE), covariate - state.centre
     if state.spread > 0:  # so that one wild prediction leaves no lasting trace
@@ -98,15 +100,24 @@ def _weigh_evidence(
 
 @inner_kernel
 def _learn_misses(
-    state: Record, position: float, side: int, miss_rate: float, early: float, promptness: float
+    state: Record, position: float, side: int, miss_rate: float, early: float, delay: float
 ) -> None:
     """The balance is bounded, so if one side is never missed, the other takes all the misses."""
-    rate = promptness * (_MISS_RATE + _CLUSTERED_MISS_RATE * state.reliance + early)
+    rate, promptness = (
+        _MISS_RATE + _CLUSTERED_MISS_RATE * state.reliance + early,
+        _promptness(delay),
+    )
+    rate *= _MOST_OVERSHOOT / (_MOST_OVERSHOOT + rate * delay)
     state.width = clip(state.width + rate * (abs(side) - miss_rate), 5.0)
-    state.balance = clip(state.balance + rate * side, 1.5)
+    state.balance = clip(state.balance + rate * side * max(promptness, 0.3), 1.5)
     tilt = promptness * _TILT_RATE * position
     state.low_tilt = clip(state.low_tilt + tilt * ((side < 0) - miss_rate / 2), 0.5)
     state.high_tilt = clip(state.high_tilt + tilt * ((side > 0) - miss_rate / 2), 0.5)
+
+
+@inner_kernel
+def _promptness(delay: float) -> float:
+    return _PROMPT_ROWS / (_PROMPT_ROWS + delay)
 
 
 @inner_kernel

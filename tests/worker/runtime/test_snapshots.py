@@ -15,7 +15,7 @@ from livefit_worker.runtime import snapshots
 from livefit_worker.runtime.checkpoint import Checkpoint
 from livefit_worker.serde import decoder
 from tests.support.answers import D
-from tests.support.data import sensors
+from tests.support.data import rough, sensors
 from tests.support.registry import avro_record
 from tests.support.streams import COMPACTED, wait_until
 
@@ -58,6 +58,19 @@ def test_what_was_not_stored_is_learnt_again_to_the_bit(stream, show, livefit, r
         expected = (model := Regression(FORMULA, **OPTIONS)).predict_learn_many(rows)
         assert published.filter(key=key).select(expected.columns).rows() == expected.rows()
         assert key == "c" or show("--key", key) == [model.fit().model_dump() | {"key": key}]
+
+
+def test_a_pool_and_huber_s_weights_are_learnt_again_to_the_bit(stream, run_and_vanish):
+    frame, options = rough(2000), {"key": "k", "pool": 5, "loss": "huber"}
+    for piece, run in zip(
+        frame.iter_slices(700), [stream.run, run_and_vanish, stream.run], strict=True
+    ):
+        stream.send(piece.to_dicts())
+        run(**options)
+        assert lags_behind(stream) == (run is run_and_vanish)
+    expected = Regression("y ~ x", **options).predict_learn_many(frame)
+    published = pl.DataFrame(stream.read(".predictions"), infer_schema_length=None)
+    assert published.select(expected.columns).rows() == expected.rows()
 
 
 def test_learning_avro_again_needs_no_registry(stream, show, registry, run_and_vanish):

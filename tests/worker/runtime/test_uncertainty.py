@@ -36,15 +36,6 @@ def test_a_real_stream_over_partitions_is_calibrated(stream, start_worker, show,
     assert ours["terms"][1]["std_error"] > 3 * classical["terms"][1]["std_error"]
 
 
-def test_one_partition_resumes_to_the_library_s_bits(stream):
-    frame, model = dealt(rough(3000), 1), {"key": "k", "pool": 5, "loss": "huber"}
-    for start in (0, 1500):
-        send(stream, frame[start : start + 1500], first_id=start)
-        stream.run(id="id", **model)
-    expected = Regression("y ~ x", **model).predict_learn_many(frame)
-    assert published(stream).select(expected.columns).rows() == expected.rows()
-
-
 def test_a_gross_value_raises_an_alarm_that_names_its_offset(stream, start_worker, caplog):
     frame = dealt(rough(400), 2)
     frame[301, "y"] = 1e9
