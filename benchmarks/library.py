@@ -16,7 +16,7 @@ LOOP_ROWS = 20_000
 def many(frame: pl.DataFrame, formula: str = "y ~ .", **options: object) -> Result:
     model = Regression(formula, **options)
     result = timed(len(frame), lambda: model.predict_learn_many(frame))
-    assert model.fit().n == options.get("window", len(frame))
+    assert sum(fit.n for fit in model.fits()) == options.get("window", len(frame))
     return result
 
 

@@ -37,7 +37,7 @@ groups:
       - alert: LivefitManyUnlearnt
         expr: >-
           sum by (job, reason) (
-            rate(livefit_unlearnt_total{reason=~"missing_feature|too_old|wild_time"}[10m])
+            rate(livefit_unlearnt_total{reason=~"missing_feature|too_old|wild_time|outlier"}[10m])
           ) > on (job) group_left 0.2 * sum by (job) (rate(livefit_predictions_total[10m]))
         for: 10m
         labels: {severity: warning}

@@ -43,7 +43,10 @@ def alarms_in(
     for i in np.flatnonzero((drifts != 0) | (outliers != 0) | wilds).tolist():
         if found := int(drifts[i]):
             yield "drift", drift_in(layout.names[abs(found) - 1], found > 0), i
-        if found := int(outliers[i]):
+        if (found := int(outliers[i])) > layout.width:
+            name = layout.names[found - layout.width]
+            yield "outlier", f"an earlier value of {name} dwarfs the rest: see the fit's notes", i
+        elif found:
             name, value = layout.names[abs(found)], z[i, 0, abs(found)]
             problem = gross_value(name, value, options) if found > 0 else suspect_mark(name, value)
             yield "outlier", problem, i
@@ -59,12 +62,16 @@ def drift_in(term: str | None, has_risen: bool) -> str:
 
 def gross_value(term: str, value: float, options: Options) -> str:
     fate = "It was learnt; --valid or --loss huber would keep it out"
-    fate = "Such rows count for little or nothing" if options.loss == "huber" else fate
+    fate = (
+        "Huber's loss discounts such rows, and they are not scored"
+        if options.loss == "huber"
+        else fate
+    )
     return f"{term} is {figure(value)}, far from what the other rows suggest. {fate}"
 
 
 def suspect_mark(term: str, value: float) -> str:
     return (
-        f"{term} is {value:.0f} again and again, far from its other values. If that marks a "
-        f"missing value, give --missing {term}={value:.0f}"
+        f"{term} is {value:.10g} again and again, far from its other values. If that marks a "
+        f"missing value, give --missing {term}={value:.10g}"
     )

@@ -153,7 +153,7 @@ class Engine:
     ) -> Part:
         values, texts = self.design.inputs.read(columns, count, rejects, learn)
         lacking = {} if is_atomic else self.design.inputs.lacking(values, rejects)
-        cells = columns.get(self.options.time) if self.options.time else None
+        cells = columns[field] if (field := self.options.time) and field in columns else None
         return Part(values, texts, keys, rejects, lacking, partition=partition, time_cells=cells)
 
     def new_join(self, wait_s: float, max_pending: int) -> Join:

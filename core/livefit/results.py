@@ -11,11 +11,13 @@ from livefit.jit import Floats
 
 PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, DEVIATION, N, STATUS = range(8)
 NUMBER, ALARM, OUTLIER, LEARNT, LEARNING, WILD, LATE = range(8, SIZE := 15)
-"""The results' rows. NUMBER is the row's among those of its model. ALARM is what
-`livefit.learn.drift.watch` found, if that is news. OUTLIER is a column with a gross value, or minus
-one with a mark. LEARNT, WILD and LATE are the changes in those counts, which fall when a row shows
-that earlier ones were misjudged.
-Then comes a row for the predictions of each of `Options.others`."""
+"""The results' rows, after which comes one for the predictions of each of `Options.others`.
+
+NUMBER is the row's among those of its model. ALARM is what `livefit.learn.drift.watch` found, if
+that is news. OUTLIER is a column with a gross value; minus one with a mark; or the width plus one
+in which an earlier value was gross. LEARNT, WILD and LATE are the changes in those counts, which
+fall when a row shows that earlier ones were misjudged.
+"""
 SHOWN = PREDICTION, LOWER, UPPER, ACTUAL, Z_SCORE, N, STATUS, LEARNING
 SCORED = PREDICTION, UPPER, DEVIATION, STATUS
 LATER_SCORED = LOWER, NUMBER

@@ -58,9 +58,7 @@ def assess(
             continue
         if arrays.metadata[slot].next != slot:
             _take_tracker(arrays, slot, source)
-        is_gross = _has_gross_error(
-            arrays.statistics[slot], state, covariate, diagnostics[i], result
-        )
+        is_gross = _has_gross_error(state, covariate, diagnostics[i], result)
         if _watch_values(arrays, rules, slot, z, diagnostics[i], is_gross, result):
             shown = published[:, i]
             scoring.score(arrays.statistics[slot], result[out.ACTUAL], shown)
@@ -125,38 +123,47 @@ def _watch_values(
 ) -> bool:
     """Put any column that is news in the result's OUTLIER. False if the row was discounted."""
     stats, code, target = arrays.statistics[slot], int(result[out.OUTLIER]), rules.width - 1
-    if result[out.LEARNING] in (out.TOO_OLD, out.WILD_TIME, out.PROVISIONAL):  # not surely learnt
-        result[out.OUTLIER] = 0.0
-        return not code & out.DISCOUNTED
-    result[out.OUTLIER] = -outliers.watch_marks(stats.mark, rules.names, z)
+    result[out.OUTLIER], number = 0.0, result[out.NUMBER]
     if code & out.STARTED_AGAIN:
         scoring.forget(stats)
         outliers.note(stats.outliers, 0.0, math.nan, 0.0)
+    if result[out.LEARNING] in (out.TOO_OLD, out.WILD_TIME, out.PROVISIONAL):  # not surely learnt
+        return not code & out.DISCOUNTED
+    news = -outliers.watch_marks(stats.mark, rules.names, z)
+    is_judged = result[out.DEVIATION] > 0 and (diagnostics[DOF] >= 5 or number > 10)
     is_gross |= bool(code & out.DISCOUNTED)
     if is_gross or (result[out.STATUS] == out.EXTRAPOLATED and diagnostics[DOF] >= 1):
-        least = outliers.GROSS if is_gross else outliers.GROSS_ALONE + 10 ** (8 / diagnostics[DOF])
-        # Terms that are nearly collinear are far apart in every row, but give it no leverage.
-        is_far_out = diagnostics[LEVERAGE] * (diagnostics[DOF] + rules.width) > least * least
-        column = outliers.gross_feature(diagnostics, z, least) if is_far_out else 0
-        column = column or target * is_gross
-        number, name = result[out.NUMBER], rules.names[column]
-        if column and outliers.note(stats.outliers, name, z[0, column], number):
-            result[out.OUTLIER] = result[out.OUTLIER] or column
+        column = _gross_feature(rules, z, diagnostics, is_gross, result) or target * is_gross
+        if column and outliers.note(stats.outliers, rules.names[column], z[0, column], number):
+            news = news or column
         arrays.metadata[slot].changed = arrays.metadata[slot].unpublished = True
+    if stats.outliers.count < 0 or not (stats.outliers.count or is_judged):
+        earlier = outliers.review(stats.outliers, rules.names, z, number, is_judged)
+        news = rules.width + earlier if earlier else news
+    result[out.OUTLIER] = news
     return not code & out.DISCOUNTED
 
 
 @inner_kernel
-def _has_gross_error(
-    stats: Record, state: Record, covariate: float, diagnostics: Floats, result: Floats
-) -> bool:
+def _gross_feature(
+    rules: Rules, z: Floats, diagnostics: Floats, is_gross: bool, result: Floats
+) -> int:
+    is_doubted = abs(result[out.Z_SCORE]) > outliers.DOUBTED_ERROR
+    least = outliers.DOUBTED_FEATURE if is_doubted else outliers.GROSS_ALONE
+    least = outliers.GROSS if is_gross else least + 10 ** (8 / diagnostics[DOF])
+    # Terms that are nearly collinear are far apart in every row, but give it no leverage.
+    is_far_out = diagnostics[LEVERAGE] * (diagnostics[DOF] + rules.width) > least * least
+    return outliers.gross_feature(diagnostics, z, least) if is_far_out else 0
+
+
+@inner_kernel
+def _has_gross_error(state: Record, covariate: float, diagnostics: Floats, result: Floats) -> bool:
+    """A target of 1 is a rare event."""
     z_score = result[out.Z_SCORE]
-    if math.isnan(z_score):
-        distance = abs(result[out.ACTUAL] - stats.target_mean) * stats.lifetime.rows
-        return bool(distance > outliers.GROSS_ALONE * stats.lifetime.mean_absolute > 0)
-    if abs(z_score) < outliers.GROSS * min(state.size, 1.0):
+    if not abs(z_score) > outliers.GROSS or result[out.ACTUAL] == 1:
         return False
-    return outliers.is_gross(z_score / calibration.usual_size(state, covariate), diagnostics[DOF])
+    usual = max(calibration.usual_size(state, covariate), 1.0)
+    return outliers.is_gross(z_score / usual, diagnostics[DOF])
 
 
 @inner_kernel
@@ -177,6 +184,8 @@ def _track(
     delay = number - shown[out.NUMBER] if number > shown[out.NUMBER] else 0.0
     state, covariate = _calibration(arrays, pooled, slot, shown), _covariate(pooled, shown)
     calibration.learn(state, covariate, z_score, side, 1 - rules.level, delay)
+    if number < rules.watched_from:
+        return
     _test_leverage(tracker, z_score, diagnostics[LEVERAGE] * (1 + diagnostics[DOF]) / rules.width)
     found = drift.watch(tracker.drift, arrays.cusums[slot], diagnostics, z_score)
     if found:

@@ -20,6 +20,7 @@ from livefit.state.rings import index_of
 RUNS_PER_HALF_LIFE = 3
 _RUNS_PER_LOG = BLOCKS / math.log(3)
 """Every block gets a run each time the rows have tripled."""
+_LATE_START_ROWS, _TELLING_ROWS = 300, 100
 _DECAYED_DOF, _DECAYED_SHORTFALL = 6.0, 1.12
 """Under decay the latest runs weigh most; and a fit absorbs part of each run as it comes."""
 
@@ -29,7 +30,10 @@ def add(
     arrays: ShardArrays, rules: Rules, slot: int, model: Record, z: Floats, residual: float
 ) -> None:
     """Of a row that the model has just learnt. Its error from the earlier rows stands for ε."""
-    totals, phase = arrays.statistics[slot].blocks, _RUNS_PER_LOG * math.log(model.learnt)
+    totals = arrays.statistics[slot].blocks
+    if not totals.mass:
+        totals.origin = _origin(arrays, slot, model)
+    phase = _RUNS_PER_LOG * math.log(max(model.learnt - totals.origin, 1.0))
     score, aged = z[rows.WEIGHT] * residual, 1.0
     if not math.isinf(rules.half_life):
         if totals.landmark != model.landmark:
@@ -48,6 +52,17 @@ def add(
     block = arrays.blocks[slot, unsigned(math.floor(phase) & (BLOCKS - 1))]
     for j in range(len(block)):
         block[j] += score * z[0, j]
+
+
+@inner_kernel
+def _origin(arrays: ShardArrays, first: int, model: Record) -> float:
+    """The rows that runs are counted from. A model may have been stored without any blocks."""
+    slot = arrays.metadata[first].next
+    while slot != first and not arrays.statistics[slot].blocks.mass:
+        slot = arrays.metadata[slot].next
+    if slot != first:
+        return float(arrays.statistics[slot].blocks.origin)
+    return float(model.learnt) if model.learnt > _LATE_START_ROWS else 0.0
 
 
 @lean_kernel
@@ -99,6 +114,8 @@ def _from_shards(
 ) -> tuple[float, float]:
     """Rows that are in no block are taken to be like those that are."""
     mass, filled = add_up(arrays, rules, slot, whole.landmark, found), 0
+    if mass < min(whole.mass / 2, _TELLING_ROWS * decay.latest_weight(rules, whole)):
+        return 0.0, 0.0
     for block in range(BLOCKS):
         filled += found[block, 0] != 0
     if decay.effective_rows(whole) < whole.n / 2:

@@ -26,8 +26,8 @@ def merged_statistics(statistics: np.ndarray) -> Record:
         total["mean"] = parts["rows"] @ parts["mean"] / (total["rows"] or 1)
         total["m2"] += parts["rows"] @ (parts["mean"] - total["mean"]) ** 2
     outliers = statistics["outliers"]
-    merged["outliers"] = outliers[np.lexsort((outliers["count"], outliers["row"]))[-1]]
-    merged["outliers"]["count"] = outliers["count"].sum()
+    merged["outliers"] = outliers[np.lexsort((outliers["row"], outliers["count"] > 0))[-1]]
+    merged["outliers"]["count"] = outliers["count"].clip(0).sum()
     merged["mark"] = statistics["mark"][statistics["mark"]["count"].argmax()]
     return merged
 
@@ -46,7 +46,7 @@ def collapse(learner: ExactLearner, slot: int) -> None:
     arrays, tracking = store.arrays, tracking_slot(store.arrays, ring)
     arrays.trackers[slot], arrays.cusums[slot] = arrays.trackers[tracking], arrays.cusums[tracking]
     added, landmark = np.zeros_like(arrays.blocks[slot]), stats["own"]["landmark"]
-    stats["blocks"] = blocks.add_up(arrays, rules, slot, landmark, added), landmark
+    stats["blocks"] = blocks.add_up(arrays, rules, slot, landmark, added), landmark, 0
     arrays.blocks[slot] = added
     stats["holding"], store.arrays.clocks["rival_is"][slot] = 0, NO_RIVAL
     store.arrays.statistics[slot], store.arrays.sums[slot] = stats, sums

@@ -75,7 +75,7 @@ def _is_biased(drift: Record) -> bool:
     """Half the bias that raises an alarm keeps it raised."""
     square = drift.bias * drift.bias
     seen, variance = square * (4 if is_active(drift) else 1), drift.variance - square
-    if seen <= LEAST_BIAS**2 * drift.variance:
+    if seen <= LEAST_BIAS**2 * max(drift.variance, 1.0):
         return False
     correlation = _correlation(drift.covariance - square, variance, drift.rows)
     rows = min(drift.rows, 2 * BIAS_ROWS) * (1 - correlation) / (1 + correlation)

@@ -17,6 +17,8 @@ OLDEST_HALF_LIVES = 100
 """A row this old would weigh under 1e-30."""
 MOST_LEVERAGE = 10.0
 """Past this, a prediction is extrapolated: its own error is over three times the noise."""
+POOL_OUTWEIGHED = 10
+"""Until a key has so many times the pool's rows, the pool's pull on it would pass for drift."""
 
 
 class Rules(NamedTuple):
@@ -29,6 +31,7 @@ class Rules(NamedTuple):
     is_robust: bool
     min_rows: int
     most_leverage: float
+    watched_from: float  # the row from which drift is tested for
     level: float
     calibrates: bool
     half_life: float  # infinite when nothing decays
@@ -55,6 +58,7 @@ class Rules(NamedTuple):
             options.min_rows,
             # A pool of few rows gives even a usual row of a new key this much leverage.
             MOST_LEVERAGE * (1 + layout.width / (options.pool or math.inf)),
+            POOL_OUTWEIGHED * options.pool,
             options.level,
             options.inference == "calibrated",
             *half_life,

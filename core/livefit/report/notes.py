@@ -56,14 +56,15 @@ def _alarms(fit: Fit, options: Options) -> Iterator[str]:
         where += f", {drift.time}" * bool(drift.time) + ")" * bool(where)
         yield (
             f"Drift: {drift_in(drift.term, drift.direction == 'high')}{where}. "
-            "A shorter half-life or window would follow that sooner."
+            f"A {'smaller pool, or a ' * bool(options.pool)}shorter half-life or window would "
+            "follow that sooner."
         )
     if outliers.term and outliers.value is not None:
         which = "Outlier" if outliers.count == 1 else f"{outliers.count:,} outliers, the latest"
         problem = gross_value(outliers.term, outliers.value, options)
         yield f"{which} at row {outliers.row:,} of those learnt: {problem}."
     elif outliers.count:
-        yield "One of the first rows had a gross value, so the fit began again after them."
+        yield "One of the first rows had a gross value, so the fit leaves out the first twelve."
     for term, value in outliers.marks.items():
         yield f"Outliers: {suspect_mark(term, value)}."
 

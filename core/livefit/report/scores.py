@@ -75,10 +75,10 @@ def _score(*sums: float) -> dict[str, float | None]:
 def _outliers(store: Store, stats: Record) -> dict[str, Any]:
     count, term, value, row = stats["outliers"].item()
     marks, marked, mark, _ = stats["mark"].item()
-    name = store.layout.name_of(term) if term else None
+    name = store.layout.name_of(term) if term and count > 0 else None
     latest = {"term": name, "value": value, "row": row} if name else {}
     found = {store.layout.name_of(marked): mark} if marks == math.inf else {}
-    return {"count": count, "marks": found} | latest
+    return {"count": max(count, 0), "marks": found} | latest
 
 
 def _drift(store: Store, drift: Record) -> dict[str, Any]:

@@ -39,7 +39,7 @@ STATISTICS = _record(
     "holding wild late seen targets target_mean",
     *(("first", "<i8"), ("end", "<i8")),
     *(("own", WEIGHT_TOTALS), ("lifetime", SCORE), ("recent", SCORE)),
-    *(("outliers", OUTLIERS), ("mark", MARK), ("blocks", _record("<f8", "mass landmark"))),
+    *(("outliers", OUTLIERS), ("mark", MARK), ("blocks", _record("<f8", "mass landmark origin"))),
     ("whole", WEIGHT_TOTALS),
     *((name, "<f8") for name in ("countdown", "usual_weight", "prior_stamp")),
 )
@@ -127,7 +127,7 @@ class ShardArrays(NamedTuple):
     trackers: np.ndarray
     cusums: Floats  # (slots, terms): the tracker's, for drift
     blocks: Floats  # (slots, BLOCKS, terms); empty under a window
-    ranges: Floats  # (slots, 4, width), of `livefit.learn.huber`; empty without that loss
+    huber: Floats  # (slots, 6, width), of `livefit.learn.huber`; empty without that loss
     metadata: np.ndarray
     windows: Floats  # (rows, 2, row size): a ring for each slot, from its `start`
     queues: Floats  # (rows, 2): beside each ring, the order in which its rows will leave
@@ -153,11 +153,11 @@ class SlotFormat:
         self._sums = 2, 0 if options.window else triangle_size(width)
         self._history = lags.history_size(lags.lag_table(layout.formula.inputs))
         self._clocks = int(options.forgets_by_time)
-        self._has_window, self._ranges = bool(options.window), 4 * (options.loss == "huber")
+        self._has_window, self._huber = bool(options.window), 6 * (options.loss == "huber")
         new = self.blank(1)
         new.statistics["seen"], new.factors[0] = -np.inf, factor.blank(width, self._has_window)
         new.trackers["calibration"] = new_calibrations(1)
-        new.ranges[:, ::2, 1:], new.ranges[:, 1::2, 1:] = np.inf, -np.inf
+        new.huber[:, 0:4:2, 1:], new.huber[:, 1:4:2, 1:] = np.inf, -np.inf
         new.statistics["first"] = new.statistics["end"] = _FIRST_ROW
         new.clocks["skew"] = np.nan
         self.defaults = new.images(slice(1))
@@ -176,7 +176,7 @@ class SlotFormat:
             np.zeros(slots, TRACKER),
             np.zeros((slots, width - 1)),
             np.zeros((slots, 0 if self._has_window else BLOCKS, width - 1)),
-            np.zeros((slots, self._ranges, width)),
+            np.zeros((slots, self._huber, width)),
             np.zeros(slots, SLOT_METADATA),
             np.zeros((window_rows, *self._row)),
             np.zeros((window_rows, 2 * self._clocks)),
@@ -198,7 +198,7 @@ class SlotFormat:
             "lags": cells["histories"],
             "cusums": cells["cusums"][columns[:-1]],
             "blocks": cells["blocks"][:, columns[:-1]],
-            "ranges": cells["ranges"][:, columns],
+            "huber": cells["huber"][:, columns],
         }
         if self._has_window:
             found["peaks"] = cells["factors"][factor.peaks_start(width) + columns]

@@ -33,7 +33,7 @@ _OF_WHOLE_MODEL = (
     "prior_stamp",
     "factor",
     "peaks",
-    "ranges",
+    "huber",
 )
 _MOST_ROWS = 100 * MAX_WINDOW_ROWS
 

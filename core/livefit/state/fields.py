@@ -67,8 +67,8 @@ HEAD_FIELDS = [
     Stored("white.total", since=3),
     Stored("count term value row", "outliers.", since=3),
     Stored("count term value rows", "mark.", since=3),
-    Stored("mass landmark", "blocks.", since=3),
-    Stored("prior_stamp cusums blocks ranges", since=3),
+    Stored("mass landmark origin", "blocks.", since=3),
+    Stored("prior_stamp cusums blocks huber", since=3),
 ]
 
 

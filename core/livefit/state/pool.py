@@ -26,13 +26,15 @@ class Share:
     sums: Floats
     mass: float = 0
     learnt: float = 0
+    time: float = 0
     countdown: float = 1
     """The rows until it is frozen again."""
     is_changed: bool = True
 
     def to_bytes(self, calibration: np.ndarray) -> bytes:
         header = json.dumps({"revision": REVISION, "levels": self.layout.levels}).encode()
-        numbers = np.append([self.mass, self.learnt, self.countdown], self.sums).astype("<f8")
+        figures = self.mass, self.learnt, self.time, self.countdown
+        numbers = np.append(figures, self.sums).astype("<f8")
         return header + b"\n" + calibration.tobytes() + numbers.tobytes()
 
     @classmethod
@@ -40,7 +42,7 @@ class Share:
         header, _, body = data.partition(b"\n")
         layout = Layout(formula, json.loads(header)["levels"])
         numbers = np.frombuffer(body, "<f8", offset=CALIBRATION.itemsize)
-        mass, learnt, countdown = numbers[:3].tolist()
-        sums = numbers[3:].reshape(2, triangle_size(layout.width))
-        share = cls(layout, sums, mass, learnt, max(countdown, 1), is_changed=False)
+        mass, learnt, time, countdown = numbers[:4].tolist()
+        sums = numbers[4:].reshape(2, triangle_size(layout.width))
+        share = cls(layout, sums, mass, learnt, time, max(countdown, 1), is_changed=False)
         return share, np.frombuffer(body, CALIBRATION, count=1)

@@ -21,7 +21,7 @@ def learnt(frame, formula="y ~ x", **options):
     return model.fit()
 
 
-@pytest.mark.parametrize("row", [6, 1500])
+@pytest.mark.parametrize("row", [0, 2, 6, 1500])
 @pytest.mark.parametrize("field", ["x", "y"])
 def test_a_gross_value_is_learnt_and_named(field, row):
     frame = line()
@@ -34,11 +34,28 @@ def test_a_gross_value_is_learnt_and_named(field, row):
     assert f"Outlier at row {row + 1:,} of those learnt: {field} is 1e+09" in str(fit)
 
 
-def test_a_gross_value_in_a_perfect_fit_is_named():
-    assert learnt({"x": range(50), "y": [*range(49), 1e9]}).outliers.row == 50
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_a_gross_value_among_constant_ones_is_named(loss):
+    frame = line(100).with_columns(y=5.0)
+    frame[50, "y"] = 1e9
+    fit = learnt(frame, loss=loss)
+    assert (fit.outliers.row, abs(fit.coefficients["x"]) < 0.01) == (51, loss == "huber")
 
 
-@pytest.mark.parametrize(("field", "mark"), [("x", -200), ("y", -200), ("y", 9999), ("x", -999)])
+def test_a_feature_whose_leverage_hides_its_error_is_named_and_survived():
+    frame = line()
+    frame[300, "x"] = 2500
+    assert learnt(frame).outliers.row == 301
+    assert learnt(frame, loss="huber").coefficients["x"] == approx(2, abs=0.02)
+
+
+def test_rare_events_are_no_outliers():
+    events = np.random.default_rng(1).random(50_000) < 0.02
+    fit = learnt(line(50_000).with_columns(y=events))
+    assert (fit.outliers.are_found, fit.drift.alarms) == (False, 0)
+
+
+@pytest.mark.parametrize(("field", "mark"), [("x", -200), ("y", -200), ("y", 9999), ("x", -999.9)])
 def test_a_value_that_recurs_like_a_mark_is_named_however_early_it_starts(field, mark):
     is_marked = pl.int_range(pl.len()) % 7 == 0
     frame = line().with_columns(pl.when(is_marked).then(mark).otherwise(field).alias(field))
@@ -102,6 +119,19 @@ def test_a_lasting_shift_is_learnt(shift):
     fit = learnt(frame, loss="huber", window=500)
     assert fit.coefficients == approx({"Intercept": 1 + shift, "x": 2}, abs=0.5)
     assert fit.learnt >= 2980
+
+
+def test_a_shift_in_one_group_is_learnt():
+    group, is_late = pl.int_range(6000) % 10 == 0, pl.int_range(6000) >= 3000
+    frame = line(6000).with_columns(y=pl.col("y") + 50 * (group & is_late), group=group)
+    fit = learnt(frame, "y ~ x + group", loss="huber", window=2000)
+    assert (fit.coefficients["group"], fit.learnt > 5970) == (approx(50, abs=0.5), True)
+
+
+def test_a_shift_is_learnt_beside_a_feature_that_only_looks_like_a_mark():
+    row = pl.int_range(3000)
+    frame = line(3000).with_columns(y=pl.col("y") + 30 * (row >= 2000), u=row.clip(0, 999))
+    assert learnt(frame, "y ~ x + u", loss="huber").learnt > 2980
 
 
 def test_a_long_run_of_marks_is_no_shift():

@@ -10,6 +10,7 @@ from livefit import LivefitError, Regression
 from livefit.engine import Engine
 from livefit.options import Options
 from tests.support.answers import exact_fit
+from tests.support.backlogs import error
 
 
 def test_it_beats_separate_models_and_one_model():
@@ -72,6 +73,21 @@ def test_the_pool_is_of_all_partitions_and_its_shares_are_stored():
     assert found[0].results[0, 0] == found[1].results[0, 0] == approx(3, abs=0.15)
     assert not found[0].is_repeatable
     assert None not in restored
+
+
+def test_one_key_s_gross_value_does_not_reach_the_others():
+    frame = pooling.simulated(300)
+    frame[200, "y"] = 1e9
+    published = Regression("y ~ x", key="key", pool=10).predict_learn_many(frame)
+    assert error(published[300:], frame["key"][300:] != frame["key"][200]) < 1
+
+
+@pytest.mark.parametrize("forgetting", ["half_life", "window"])
+def test_idle_keys_fade_from_the_pool_in_time(forgetting):
+    row, x = np.arange(4000), np.random.default_rng(0).normal(size=4000)
+    frame = {"k": row // 20, "t": 1.7e9 + 60 * row, "x": x, "y": x + 10 * (row >= 3000)}
+    model = Regression("y ~ x", key="k", pool=30, time="t", **{forgetting: "1h"})
+    assert error(model.predict_learn_many(frame)[3800:]) < 0.05
 
 
 def test_it_needs_keys():

@@ -69,6 +69,17 @@ def test_a_large_offset_and_scale_cost_the_sandwich_no_digits():
     assert errors(far.fit())[1] == approx(1e80 * errors(plain.fit())[1], rel=1e-3)
 
 
+def test_a_model_that_was_stored_without_blocks_soon_has_them():
+    frame, model = rough(6000), Regression("y ~ x")
+    model.learn_many(frame[:5000])
+    arrays = model._engine.store.arrays
+    arrays.blocks[:] = arrays.statistics["blocks"] = 0
+    model.learn_many(frame[5000:5020])
+    assert model.fit().inference == "classical"
+    model.learn_many(frame[5020:])
+    assert model.fit().inference == "calibrated"
+
+
 def test_a_rare_level_is_never_surer_than_in_the_textbook():
     frame = rough(3000).with_columns(rare=pl.int_range(3000).is_in([500, 2900]))
     ours, classical = Regression("y ~ C(rare)"), Regression("y ~ C(rare)", inference="classical")

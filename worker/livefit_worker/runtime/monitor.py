@@ -52,10 +52,10 @@ class Monitor:
         if shortage := next((why for why in reasons if isinstance(why, MemoryShortage)), None):
             self._health.raise_alarm("memory", f"rows are being rejected, because {shortage}")
             self._short_at = time.monotonic()
-        for alarm in outcome.alarms if self._engine.options.loss != "huber" else ():
+        for alarm in outcome.alarms:
             if alarm.kind == "outlier":
                 self._health.raise_alarm(
-                    "outlier", "a gross value was learnt: the log names its row"
+                    "outlier", "a model has met a gross value: the log names its row"
                 )
                 self._outlier_at = time.monotonic()
         if self._engine.options.forgets_by_time:
