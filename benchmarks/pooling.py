@@ -51,7 +51,8 @@ def errors(frame: pl.DataFrame, formula: str, pools: tuple) -> list[float]:
 
 def run() -> None:
     pools = 1, 3, 10, 30, 100
-    print_row("\nFleet", "One model", "Separate", *(f"--pool {pool}" for pool in pools))
+    print()
+    print_row("Fleet", "One model", "Separate", *(f"--pool {pool}" for pool in pools))
     fleets = {f"simulated, {s}": (simulated(5_000, s), "y ~ x") for s in (0.25, 0.5, 2)}
     for name, (frame, formula) in (
         fleets | {n: (real(n), f) for n, (f, _) in FLEETS.items()}

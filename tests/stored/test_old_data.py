@@ -5,6 +5,7 @@ Each folder has what its version stored after the first 200 rows of `rows.csv`: 
 there are also `recording.parquet`, and `join.json`, the state of a join part of the way through D.
 `killed*.json` are of a pipeline without a window that was killed with its shards at row 170.
 `held-by-*` are models that held back the first row of D, which came a day after three others.
+`3/calibrated` has every later field: pooled models with Huber's loss, after 1,000 rows of `rough`.
 """
 
 import base64
@@ -18,6 +19,7 @@ from pytest import approx
 from livefit import Regression
 from livefit.envelope import FORMAT_VERSION, seal, unseal
 from tests.support.answers import D, assert_fit_of_d
+from tests.support.data import rough
 from tests.support.streams import COMPACTED
 
 FOLDER = Path(__file__).parent
@@ -66,6 +68,15 @@ def test_a_row_that_was_held_back_is_learnt(name):
     model = Regression.from_bytes((FOLDER / "2" / name).read_bytes())
     model.learn_many(pl.DataFrame(D[1:]).with_columns(t=86_400))
     assert (model.fit().equation, model.fit().learnt) == ("y = 2.2 + 0.6 x", 8)
+
+
+def test_calibrated_models_carry_on_as_they_were():
+    model, frame = Regression.from_bytes((FOLDER / "3" / "calibrated").read_bytes()), rough(2000)
+    fresh = Regression("y ~ x", key="k", pool=5, loss="huber")
+    fresh.learn_many(frame[:1000])
+    assert {(fit.inference, fit.intervals) for fit in model.fits()} == {("calibrated",) * 2}
+    ours, theirs = (each.predict_learn_many(frame[1000:])["upper"] for each in (model, fresh))
+    assert ours.to_list() == approx(theirs.to_list())
 
 
 def put_state(stream, path, change=lambda key, value: value):

@@ -189,8 +189,7 @@ def _track(
     _test_leverage(tracker, z_score, diagnostics[LEVERAGE] * (1 + diagnostics[DOF]) / rules.width)
     found = drift.watch(tracker.drift, arrays.cusums[slot], diagnostics, z_score)
     if found:
-        name, direction = rules.names[abs(found) - 1], math.copysign(1.0, found)
-        result[out.ALARM] = found * drift.note_alarm(tracker.drift, name, direction, number)
+        result[out.ALARM] = found * drift.note_alarm(tracker.drift, rules.names, found, number)
 
 
 @inner_kernel

@@ -17,6 +17,7 @@ from livefit.state.arrays import Record
 
 ALLOWANCE, THRESHOLD, CLIP = 0.5, 13.0, 3.0
 TERM_ALLOWANCE, TERM_THRESHOLD, TERM_CLIP = 0.15, 20.0, 2.0
+RECENT_RATE = 0.06
 BIAS_ROWS, BIAS_DEVIATIONS, LEAST_BIAS = 500, 4.5, 0.25
 WARM_UP_ROWS = 50
 CORRELATION_ROWS = 1_000
@@ -45,7 +46,10 @@ def watch(drift: Record, cusums: Floats, distances: Floats, z_score: float) -> i
     drift.last = z_score
 
     is_warm = drift.rows > WARM_UP_ROWS
-    found = _watch_terms(cusums, distances, clip(surprise, TERM_CLIP) * is_warm)
+    # What the latest errors have in common says nothing about which term is to blame.
+    apart = surprise - drift.recent
+    drift.recent += RECENT_RATE * clip(apart, 2 * CLIP)
+    found = _watch_terms(cusums, distances, clip(apart, TERM_CLIP) * is_warm)
     total = cusums[0] = _shrink(cusums[0] + clip(surprise, CLIP) * is_warm, ALLOWANCE)
     if abs(total) >= THRESHOLD:
         found, cusums[0] = 1 if total > 0 else -1, 0.0
@@ -83,15 +87,19 @@ def _is_biased(drift: Record) -> bool:
 
 
 @inner_kernel
-def note_alarm(drift: Record, name: float, direction: float, number: float) -> bool:
-    """Says whether it is news: the first after a quiet spell, or a later one on another term."""
-    is_new = not is_active(drift)
-    is_news = is_new or (name != drift.term and number - drift.row > QUIET_ROWS)
+def note_alarm(drift: Record, names: Floats, found: int, number: float) -> bool:
+    """Says whether it is news: the first after a quiet spell, or a later one on another term.
+
+    A change in a term that is far from 0 shows first in the mean, so a term follows that at once.
+    """
+    is_new, name, waited = not is_active(drift), names[abs(found) - 1], number - drift.row
+    wait = 0 if drift.term == names[0] else QUIET_ROWS * (5 if name == names[0] else 1)
+    is_news = is_new or (name != drift.term and waited > wait)
     drift.alarms, drift.last_alarm = drift.alarms + is_new, drift.rows
     if is_news:
         drift.term, drift.row, drift.time = name, number, math.nan  # the engine knows the time
     if name == drift.term:
-        drift.direction = direction
+        drift.direction = 1.0 if found > 0 else -1.0
     return bool(is_news)
 
 

@@ -82,7 +82,8 @@ def _outliers(store: Store, stats: Record) -> dict[str, Any]:
 
 
 def _drift(store: Store, drift: Record) -> dict[str, Any]:
-    rows, _, variance, covariance, _, alarms, last_alarm, direction, term, row, time = drift.item()
+    rows, _, variance, covariance, *_ = figures = drift.item()
+    alarms, last_alarm, direction, term, row, time = figures[-6:]
     return {
         "active": is_active(drift),
         "alarms": alarms,

@@ -55,7 +55,7 @@ CALIBRATION = _record(
     *_record("<f8", "rows evidence size centre spread width balance").descr,
 )
 DRIFT = _record(
-    "<f8", "rows last variance covariance bias alarms last_alarm direction term row time"
+    "<f8", "rows last variance covariance bias recent alarms last_alarm direction term row time"
 )
 TRACKER = np.dtype(
     [("calibration", CALIBRATION), ("drift", DRIFT), ("white", _record("<f4", "total squares"))]

@@ -75,6 +75,15 @@ def test_a_change_of_one_slope_is_found_and_named():
     assert (drift.delays(200, of_slope=True) <= 100).mean() >= 0.95
 
 
+@pytest.mark.parametrize(("of_slope", "term"), [(True, "x"), (False, "Intercept")])
+def test_a_positive_feature_is_blamed_only_for_its_own_change(of_slope, term):
+    random, model = np.random.default_rng(0), Regression("y ~ x")
+    x, y = random.exponential(size=1500), random.normal(size=1500)
+    y[1000:] += x[1000:] if of_slope else 3
+    model.learn_many({"x": x, "y": y})
+    assert (model.fit().drift.term, model.fit().drift.alarms) == (term, 1)
+
+
 def test_a_beta_that_flips_is_named_with_its_row_and_time():
     market, other, noise = np.random.default_rng(0).normal(size=(3, 1060))
     frame = {"t": 1.8e9 + np.arange(1060), "mode": np.arange(1060) % 2 + 1, "market": market}
