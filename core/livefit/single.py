@@ -15,6 +15,7 @@ from livefit.jit.bundle import Bundle, unpack
 from livefit.learn import loop
 from livefit.learn.assess import assess
 from livefit.learn.exact import PROMPT
+from livefit.learn.predict import new_diagnostics
 
 
 @brief_kernel
@@ -73,7 +74,7 @@ class SingleRows:
         steps, z = program.compile_terms(store.layout), store.format.blank(0, 1).windows
         terms = steps, program.new_stack(steps), self._values, z, np.zeros(1, np.int64)
         model = store.arrays, *self._engine.exact.settings(), store.pool_calibration, self._slots
-        found = self._results, np.empty((1, store.layout.width)), PROMPT
+        found = self._results, new_diagnostics(1, store.layout.width), PROMPT
         self._step = Bundle(terms, model, found).bind(_step)
 
 

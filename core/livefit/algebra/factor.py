@@ -101,10 +101,15 @@ def distances(factor: Floats, z: Floats, width: int, total_weight: float, found:
 
     Each is a square with a sign, over the variance that the column has beyond the earlier ones.
     """
-    for j in range(width):
-        centred = z[0, j] - factor[_index(_CENTRE, j, width)]
-        offset, pivot = centred - factor[_index(_TRIANGLE, j, width)], factor[j]
-        found[j] = offset * total_weight / pivot * abs(offset) if pivot > 0 else 0.0
+    weight, zero = simd.repeat(total_weight), simd.repeat(0.0)
+    for j in range(1, width - 1, LANES):
+        centred = simd.load(z, j) - simd.load(factor, _CENTRE * width + j)
+        offset, pivot = centred - simd.load(factor, _TRIANGLE * width + j), simd.load(factor, j)
+        inverse = weight / pivot
+        ratio = simd.most(inverse - inverse + inverse, zero)  # NaN, and so 0, without a pivot
+        simd.store(found, j, offset * ratio * simd.most(offset, -offset))
+    for j in range(width - 1, len(found)):
+        found[j] = 0.0
 
 
 @inner_kernel

@@ -1,7 +1,7 @@
 """Four float64s that kernels handle as one value, in the processor's vector unit.
 
 The rows of a triangle are too short for the compiler's own vectoriser: its set-up for each row
-costs more than the row. Negation, `*` and `fma` work on lanes as on floats.
+costs more than the row. Negation, `+ - * /` and `fma` work on lanes as on floats.
 """
 
 import operator
@@ -70,12 +70,28 @@ def _fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return _instruction(a, (a, a, a), emit)
 
 
-def _multiply(typing: Any, a: Any, b: Any) -> Any:
-    return _instruction(a, (a, b), lambda context, builder, *values: builder.fmul(*values))
+def _overload_binary(function: Any, emit: Callable[..., Any]) -> None:
+    def typed(typing: Any, a: Any, b: Any) -> Any:
+        return _instruction(a, (a, b), lambda context, builder, *values: emit(builder, *values))
+
+    lanes: Any = intrinsic(typed)
+    overload(function)(lambda a, b: (lambda a, b: lanes(a, b)) if a == b == _TYPE else None)
+
+
+def _chooser(comparison: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
 def _negate(typing: Any, a: Any) -> Any:
     return _instruction(a, (a,), lambda context, builder, value: builder.fneg(value))
+
+
+def least(a: Any, b: Any) -> Any:
+    """In each lane; that of `b` where `a` is NaN."""
+
+
+def most(a: Any, b: Any) -> Any:
+    """In each lane; that of `b` where `a` is NaN."""
 
 
 def _prefetch(typing: Any, array: Any, at: Any) -> Any:
@@ -110,7 +126,11 @@ repeat: Any = intrinsic(_repeat)
 fma: Any = intrinsic(_fma)
 """`fma(a, b, c)`: a·b + c, rounded once."""
 
-_times: Any = intrinsic(_multiply)
 _minus: Any = intrinsic(_negate)
-overload(operator.mul)(lambda a, b: (lambda a, b: _times(a, b)) if a == b == _TYPE else None)
 overload(operator.neg)(lambda a: (lambda a: _minus(a)) if a == _TYPE else None)
+_overload_binary(operator.add, ir.IRBuilder.fadd)
+_overload_binary(operator.sub, ir.IRBuilder.fsub)
+_overload_binary(operator.mul, ir.IRBuilder.fmul)
+_overload_binary(operator.truediv, ir.IRBuilder.fdiv)
+_overload_binary(least, _chooser("<"))
+_overload_binary(most, _chooser(">"))

@@ -9,6 +9,8 @@ model's count of rows and its clock alone. So the blocks of shards line up in ti
 
 import math
 
+import numpy as np
+
 from livefit.algebra.solve import Solution
 from livefit.design import rows
 from livefit.jit import Floats, inner_kernel, lean_kernel, unsigned
@@ -18,7 +20,7 @@ from livefit.state.arrays import BLOCKS, Record, ShardArrays
 from livefit.state.rings import index_of
 
 RUNS_PER_HALF_LIFE = 3
-_RUNS_PER_LOG = BLOCKS / math.log(3)
+_RUNS_PER_DOUBLING = BLOCKS / math.log2(3)
 """Every block gets a run each time the rows have tripled."""
 _LATE_START_ROWS, _TELLING_ROWS = 300, 100
 _DECAYED_DOF, _DECAYED_SHORTFALL = 6.0, 1.12
@@ -33,7 +35,7 @@ def add(
     totals = arrays.statistics[slot].blocks
     if not totals.mass:
         totals.origin = _origin(arrays, slot, model)
-    phase = _RUNS_PER_LOG * math.log(max(model.learnt - totals.origin, 1.0))
+    phase = _RUNS_PER_DOUBLING * _log2(max(model.learnt - totals.origin, 1.0))
     score, aged = z[rows.WEIGHT] * residual, 1.0
     if not math.isinf(rules.half_life):
         if totals.landmark != model.landmark:
@@ -52,6 +54,12 @@ def add(
     block = arrays.blocks[slot, unsigned(math.floor(phase) & (BLOCKS - 1))]
     for j in range(len(block)):
         block[j] += score * z[0, j]
+
+
+@inner_kernel
+def _log2(x: float) -> float:
+    """In straight lines between the powers of 2, as a float's own bits have it."""
+    return float(np.float64(x).view(np.int64)) * 2.0**-52 - 1023
 
 
 @inner_kernel

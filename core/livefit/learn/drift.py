@@ -9,9 +9,12 @@ before it explains, by a slowly updated estimate of their correlation.
 """
 
 import math
+from typing import Any
 
 from numba.extending import register_jitable
 
+from livefit.algebra import simd
+from livefit.algebra.simd import LANES
 from livefit.jit import Floats, clip, inner_kernel
 from livefit.state.arrays import Record
 
@@ -50,7 +53,8 @@ def watch(drift: Record, cusums: Floats, distances: Floats, z_score: float) -> i
     apart = surprise - drift.recent
     drift.recent += RECENT_RATE * clip(apart, 2 * CLIP)
     found = _watch_terms(cusums, distances, clip(apart, TERM_CLIP) * is_warm)
-    total = cusums[0] = _shrink(cusums[0] + clip(surprise, CLIP) * is_warm, ALLOWANCE)
+    total = cusums[0] + clip(surprise, CLIP) * is_warm
+    total = cusums[0] = total - clip(total, ALLOWANCE)
     if abs(total) >= THRESHOLD:
         found, cusums[0] = 1 if total > 0 else -1, 0.0
     elif not found and is_warm and _is_biased(drift):
@@ -61,17 +65,24 @@ def watch(drift: Record, cusums: Floats, distances: Floats, z_score: float) -> i
 @inner_kernel
 def _watch_terms(cusums: Floats, distances: Floats, surprise: float) -> int:
     """The allowance grows with each product, so noise that follows a term raises no alarm."""
-    largest, allowance = 0.0, TERM_ALLOWANCE * (1 + surprise * surprise)
+    one, surprises = simd.repeat(1.0), simd.repeat(surprise)
+    allowance = simd.repeat(TERM_ALLOWANCE * (1 + surprise * surprise))
+    for j in range(1, len(cusums), LANES):
+        side = _clip_lanes(simd.repeat(2.0) * simd.load(distances, j), one)
+        total = simd.load(cusums, j) + side * surprises
+        simd.store(cusums, j, total - _clip_lanes(total, side * side * allowance))
+    found, largest = 0, TERM_THRESHOLD
     for j in range(1, len(cusums)):
-        side = clip(2 * distances[j], 1.0)
-        cusums[j] = _shrink(cusums[j] + side * surprise, side * side * allowance)
-        largest = max(largest, abs(cusums[j]))
-    found = 0
-    for j in range(1, len(cusums) if largest >= TERM_THRESHOLD else 0):
-        if abs(cusums[j]) == largest:
-            found = j + 1 if cusums[j] > 0 else -j - 1
-        cusums[j] = 0.0  # all start again, since correlated terms rise together
+        if abs(cusums[j]) >= largest:
+            found, largest = j + 1 if cusums[j] > 0 else -j - 1, abs(cusums[j])
+    if found:
+        cusums[1:] = 0.0  # all start again, since correlated terms rise together
     return found
+
+
+@inner_kernel
+def _clip_lanes(values: Any, bound: Any) -> Any:
+    return simd.least(simd.most(values, -bound), bound)
 
 
 @inner_kernel
@@ -106,12 +117,5 @@ def note_alarm(drift: Record, names: Floats, found: int, number: float) -> bool:
 @inner_kernel
 def _correlation(covariance: float, variance: float, rows: float) -> float:
     """A young fit absorbs slow noise, so few rows understate a strong correlation."""
-    if covariance <= 0 or variance <= 0:
-        return 0.0
-    found = min(covariance / variance, MAX_CORRELATION)
+    found = min(max(covariance / variance, 0.0), MAX_CORRELATION) if variance > 0 else 0.0
     return found + (MAX_CORRELATION - found) * found**2 * YOUNG_ROWS / (YOUNG_ROWS + rows)
-
-
-@inner_kernel
-def _shrink(total: float, allowance: float) -> float:
-    return total - clip(total, allowance)

@@ -10,6 +10,7 @@ from livefit.jit import Floats, Ints
 from livefit.learn import loop, panes, window
 from livefit.learn.assess import assess
 from livefit.learn.pool import Pool
+from livefit.learn.predict import new_diagnostics
 from livefit.learn.rules import Rules
 from livefit.learn.totals import Workspace, rederive
 from livefit.learn.update import extend
@@ -45,7 +46,7 @@ class ExactLearner(Listener):
 
     def predict_learn(self, z: Floats, slots: Ints, results: Floats, learn: bool) -> None:
         """The intervals are the textbook's until the rows are assessed."""
-        self.was_short, self._diagnostics = False, np.empty((len(z), self.store.layout.width))
+        self.was_short, self._diagnostics = False, new_diagnostics(len(z), self.store.layout.width)
         ends = self.pool.stretches(z, slots, *self.settings()) if self.pool and learn else [len(z)]
         start = 0
         for end in ends:

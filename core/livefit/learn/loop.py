@@ -18,7 +18,7 @@ from livefit.learn.update import enters_fit, rotation_weight, update
 from livefit.state import rings
 from livefit.state.arrays import ShardArrays
 
-CACHED_SLOTS, ROWS_AHEAD = 4_096, 3
+CACHED_SLOTS, ROWS_AHEAD = 256, 3
 """With more slots than the processor's cache holds, a row's is asked for before it is needed."""
 
 _LAGGING = 8

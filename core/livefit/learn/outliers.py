@@ -31,7 +31,7 @@ def is_gross(z_score: float, dof: float) -> bool:
 def gross_feature(distances: Floats, z: Floats, least: float) -> int:
     """The column that is farthest out, if over `least`, or 0. A rare level is no gross value."""
     found, farthest = 0, least * least
-    for j in range(1, len(distances) - 1):
+    for j in range(1, rows.width_of(z) - 1):
         if z[0, j] != 1 and abs(distances[j]) > farthest:
             found, farthest = j, abs(distances[j])
     return found

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from livefit import results as out
 from livefit.algebra import factor as factors
 from livefit.algebra.student import quantile
@@ -10,10 +12,14 @@ from livefit.jit import Floats, inner_kernel
 from livefit.learn import decay, prior
 from livefit.learn.rules import Rules
 from livefit.learn.totals import Workspace
-from livefit.state.arrays import ShardArrays
+from livefit.state.arrays import ShardArrays, term_lanes
 
 LEVERAGE, DOF = 0, -1
 """A row's diagnostics: these two, and between them its `factor.distances`."""
+
+
+def new_diagnostics(count: int, width: int) -> Floats:
+    return np.empty((count, term_lanes(width) + 1))
 
 
 @inner_kernel

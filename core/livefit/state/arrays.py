@@ -174,7 +174,7 @@ class SlotFormat:
             np.zeros((slots, self._clocks), CLOCK),
             np.zeros((slots, 2, self._sums[1] * self._clocks)),
             np.zeros(slots, TRACKER),
-            np.zeros((slots, width - 1)),
+            np.zeros((slots, term_lanes(width))),
             np.zeros((slots, 0 if self._has_window else BLOCKS, width - 1)),
             np.zeros((slots, self._huber, width)),
             np.zeros(slots, SLOT_METADATA),
@@ -220,6 +220,11 @@ class SlotFormat:
             "number": rows.NUMBER,
         }
         return {"high": high, "low": low} | {name: cells[at][None] for name, at in extras.items()}
+
+
+def term_lanes(width: int) -> int:
+    """Room for the constant, and then for the other terms in whole groups of lanes."""
+    return 1 + factor.padded(width - 2)
 
 
 def new_calibrations(count: int) -> np.ndarray:

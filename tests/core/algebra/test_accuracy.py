@@ -11,7 +11,6 @@ from scipy import stats
 
 from benchmarks.nist import PROBLEMS, correct_digits, formula_of
 from livefit import Regression
-from livefit.algebra.student import quantile_series
 from tests.support.answers import exact_fit
 from tests.support.data import REAL_FILES, read_real
 
@@ -117,7 +116,13 @@ def test_predictions_recover_from_a_nearly_singular_start():
         assert predictions[row] == approx(intercept + slope * x[row], abs=1e-12)
 
 
-def test_the_t_quantile_series():
-    dof = np.array([*range(1, 300), 1e4, 1e9])
-    series = np.polynomial.Chebyshev(quantile_series(0.95), domain=[0, 1])
-    np.testing.assert_allclose(series(1 / dof), stats.t.ppf(0.975, dof), rtol=1e-10)
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.9999])
+def test_the_t_quantile_series(level):
+    y, model = (
+        np.random.default_rng(0).normal(size=3000),
+        Regression("y ~ 1", level=level, inference="classical"),
+    )
+    rows = model.predict_learn_many({"y": y})[2:]
+    deviations = (rows["actual"] - rows["prediction"]) / rows["z_score"]
+    quantiles = (rows["upper"] - rows["prediction"]) / deviations
+    np.testing.assert_allclose(quantiles, stats.t.ppf((1 + level) / 2, rows["n"] - 1), rtol=1e-9)

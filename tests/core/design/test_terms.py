@@ -207,7 +207,7 @@ def test_lags_equal_shifted_columns(shared_data):
 
 def test_nested_fields():
     rows = [{"in": {"a": {"x": row["x"]}}, "y": row["y"]} for row in D]
-    one_by_one = Regression("y ~ in.a.x")
+    one_by_one = Regression("y ~ in.a.x", inference="classical")
     for row in rows:
         one_by_one.learn_one(row)
     assert one_by_one.to_bytes() == fitted("y ~ .", pl.DataFrame(rows)).to_bytes()

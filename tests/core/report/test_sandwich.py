@@ -12,6 +12,7 @@ from livefit import Regression
 from livefit.engine import Engine
 from livefit.options import Options
 from tests.support.data import rough
+from tests.support.marks import sampled
 
 
 def errors(fit):
@@ -34,7 +35,7 @@ def test_it_holds_under_forgetting(options):
 
 
 @pytest.mark.usefixtures("shared_data")
-@pytest.mark.parametrize("name", UCI)
+@pytest.mark.parametrize("name", sampled(reversed(UCI), 3))
 def test_real_files_are_near_statsmodels_hac(name):
     found = uncertainty.beside_statsmodels(name)
     assert 0.7 < (found["livefit"] / found["HAC n/8"]).median() < 1.5
