@@ -14,7 +14,7 @@ from benchmarks.harness import Trial, compare, print_row, readings
 from benchmarks.testbed import as_json, testbed
 
 BEFORE = "c31c048"
-RECORDS = 3_000_000
+RECORDS = 2_000_000
 MEMORY = """
 import numpy as np, polars as pl, psutil
 from livefit.engine import Engine
@@ -34,8 +34,10 @@ def with_source(folder: str, trial: Trial):
 
 
 def model_bytes() -> float:
-    """The growth of a process's resident memory for each further model."""
-    return float(subprocess.check_output([sys.executable, "-c", MEMORY]))
+    """The growth of a process's resident memory for each further model, in the middle run of five."""
+    return np.median(
+        [float(subprocess.check_output([sys.executable, "-c", MEMORY])) for _ in range(5)]
+    )
 
 
 def run() -> None:
@@ -47,6 +49,12 @@ def run() -> None:
         subprocess.run(["tar", "-x", "-C", before], input=source, check=True)
         for title, frame in (("textbook noise", plain), ("noise that is calibrated", rough)):
             trial = partial(bed.worker, bed.fill(as_json(frame)), RECORDS)
-            compare(f"Kafka, {title}", trial, partial(with_source, before, trial))
+            compare(
+                f"Kafka, {title}",
+                trial,
+                partial(with_source, before, trial),
+                rounds=9,
+                warm_up=False,
+            )
         ours, theirs = model_bytes(), with_source(before, model_bytes)
         print_row("bytes for each model", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}×")
