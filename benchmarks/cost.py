@@ -34,7 +34,7 @@ def with_source(folder: str, trial: Trial):
 
 
 def model_bytes() -> float:
-    """The growth of a process's resident memory for each further model, in the middle run of five."""
+    """The growth of resident memory for each further model: the median of five."""
     return np.median(
         [float(subprocess.check_output([sys.executable, "-c", MEMORY])) for _ in range(5)]
     )
