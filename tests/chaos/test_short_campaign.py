@@ -12,7 +12,7 @@ from tests.chaos.rounds import play_round
 from tests.conftest import unavailable
 from tests.support.streams import Stream, wait_until
 
-pytestmark = [pytest.mark.xdist_group("chaos"), pytest.mark.timeout(300)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("chaos"), pytest.mark.timeout(300)]
 
 
 @pytest.fixture(scope="module")
@@ -30,14 +30,12 @@ def test_late_labels_through_faults(cluster):
     assert play_round(cluster, LateLabels, plan, random.Random(0))["learnt"]
 
 
-@pytest.mark.slow
 def test_many_keys_through_faults(cluster):
     plan = ["kill -9 after commit_transaction", "kill -9 while restoring"]
     plan += ["a restore from compacted state", "group offsets expired"]
     assert play_round(cluster, ManyKeys, plan, random.Random(0))["learnt"]
 
 
-@pytest.mark.slow
 def test_backlogs_of_spanning_keys_through_faults(cluster):
     plan = ["kill -9 before commit_transaction", "frozen past its timeouts"]
     plan += ["kill -9 after commit_transaction", "all connections cut"]
@@ -66,7 +64,6 @@ def test_a_group_is_found_again_when_its_coordinator_has_died(cluster):
         wait_until(cluster.is_in_sync)
 
 
-@pytest.mark.slow
 def test_the_checker_catches_a_worker_that_reads_aborted_records(cluster):
     with pytest.raises(ViolationError, match=r"predictions: 0 lost \[\], [1-9]\d* extra"):
         play_round(cluster, ManyKeys, [faults.abort_upstream], random.Random(0), "read-aborted")

@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import livefit
 
 KERNEL = """
+import pytest
 from livefit.jit import kernel
 from livefit.results import OK
 
@@ -16,6 +19,7 @@ def status():
 """
 
 
+@pytest.mark.slow
 def test_a_constant_that_changes_in_a_file_without_kernels_is_compiled_afresh(tmp_path):
     package = shutil.copytree(Path(livefit.__file__).parent, tmp_path / "livefit")
     (package / "probe.py").write_text(KERNEL)

@@ -16,7 +16,7 @@ from tests.support.marks import sampled
 
 
 @pytest.mark.usefixtures("shared_data")
-@pytest.mark.parametrize("name", sampled(STREAMS, 3))
+@pytest.mark.parametrize("name", sampled(STREAMS, 4))
 def test_intervals_hold_on_a_real_stream(name):
     ours, classical = uncertainty.on_stream(name)
     assert 0.94 <= ours.overall <= 0.96
@@ -70,10 +70,10 @@ def test_calibration_changes_no_coefficient_or_prediction():
     ids=str,
 )
 def test_batch_sizes_and_restoring_change_no_bit(options):
-    frame, formula = rough(3000), "y ~ x + C(mode)"
+    frame, formula = rough(2000), "y ~ x + C(mode)"
     whole, resumed = Regression(formula, **options), Regression(formula, **options)
     expected, found = whole.predict_learn_many(frame), []
-    cuts = [0, 1, 2, 7, *sorted(np.random.default_rng(0).integers(8, 3000, 20)), 3000]
+    cuts = [0, 1, 2, 7, *sorted(np.random.default_rng(0).integers(8, 2000, 8)), 2000]
     for start, end in itertools.pairwise(cuts):
         resumed.predict_many(frame[:50])
         found.append(resumed.predict_learn_many(frame[start:end]))

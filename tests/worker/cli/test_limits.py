@@ -48,6 +48,7 @@ def test_formulas(formula, words):
     assert (done.returncode, words in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_message_size_and_inflated_size(stream, show):
     stream.create(config={"max.message.bytes": 400 << 20})
     producer = stream.producer({"message.max.bytes": 400 << 20, "compression.type": "zstd"})

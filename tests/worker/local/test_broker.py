@@ -20,6 +20,7 @@ def java():
         unavailable(str(error))
 
 
+@pytest.mark.slow
 def test_the_broker_serves_until_it_is_stopped(java):
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]

@@ -163,6 +163,7 @@ def test_a_label_after_a_restart_finds_its_loaded_model(stream, livefit, show, t
     assert_fit_of_d(show("--key", "a"))
 
 
+@pytest.mark.slow
 def test_others_shards_do_not_take_a_worker_past_its_bound(stream, start_worker):
     stream.create(2)
     _, second = two_workers(start_worker, key="k", max_memory="1MB")
@@ -203,6 +204,7 @@ def test_past_the_bound_rows_are_rejects_with_an_alarm(stream, start_worker, sho
     assert estimates(show("--key", "0")[0]) == approx([2.2, 0.6])
 
 
+@pytest.mark.slow
 def test_models_that_do_not_fit_wait_for_more_workers(stream, start_worker, monkeypatch):
     stream.create(2)
     producer = stream.producer()

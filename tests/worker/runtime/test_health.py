@@ -70,6 +70,7 @@ def test_a_renamed_field_raises_an_alarm_and_is_counted(stream, tmp_path):
     wait_until(lambda: "only predicted, as there is no field 'y'" in worker.log)
 
 
+@pytest.mark.slow
 def test_lag_grows_while_the_registry_is_down(stream, registry, tmp_path):
     stream.create()
     message = registry.serializer(avro_record(x="int", y="int"))(D[0])
@@ -84,6 +85,7 @@ def test_lag_grows_while_the_registry_is_down(stream, registry, tmp_path):
 
 
 @pytest.mark.parametrize("is_long", [False, True], ids=["briefly", "past its session"])
+@pytest.mark.slow
 def test_a_frozen_worker_whose_topic_is_made_again(stream, tmp_path, show, is_long):
     stream.send(D * 20)
     worker = Watched(stream, tmp_path)
@@ -124,6 +126,7 @@ def test_a_frozen_worker_whose_pipeline_is_reset(stream, tmp_path, livefit, show
         assert f"{stream.topic}.state" not in stream.admin.list_topics().topics
 
 
+@pytest.mark.slow
 def test_an_idle_worker_whose_state_is_deleted(stream, tmp_path):
     stream.send(D)
     worker = Watched(stream, tmp_path)

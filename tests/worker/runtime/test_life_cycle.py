@@ -67,6 +67,7 @@ def test_what_needs_one_order_is_refused_on_many_partitions(stream, options):
         stream.run(**options)
 
 
+@pytest.mark.slow
 def test_a_model_too_wide_for_one_message(stream, show):
     fields = [f"x{i}" for i in range(250)]
     frame = pl.DataFrame(np.random.default_rng(0).normal(size=(300, 251)), [*fields, "y"])

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 
 import polars as pl
+import pytest
 from confluent_kafka.admin import NewPartitions
 
 from livefit import Regression
@@ -15,6 +16,7 @@ from tests.support.data import sensors
 from tests.support.streams import wait_until
 
 
+@pytest.mark.slow
 def test_a_rebalance_loads_only_what_others_have_learnt(stream, monkeypatch):
     stream.create(2)
     frame, loads, load = sensors(keys="ab"), Counter(), Partition.load

@@ -83,6 +83,7 @@ def test_learning_avro_again_needs_no_registry(stream, show, registry, run_and_v
     assert show()[0]["n"] == 5
 
 
+@pytest.mark.slow
 def test_avro_with_a_wild_unused_field_is_learnt_again_in_any_batch(
     stream, show, registry, run_and_vanish
 ):

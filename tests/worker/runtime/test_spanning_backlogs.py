@@ -96,6 +96,7 @@ def test_a_key_that_stays_on_its_partition_keeps_one_shard(stream, cluster, fram
     assert homes == [[str(100 + p)] for p in range(6)]
 
 
+@pytest.mark.slow
 def test_stand_ins_leave_room_for_new_keys(stream, start_worker, frame):
     """600 keys have a shard on each partition. 400 more fit, but not beside 600 stand-ins."""
     stream.create(2)

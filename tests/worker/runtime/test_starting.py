@@ -106,6 +106,7 @@ def test_a_live_pipeline_that_can_use_nothing_stops_before_it_commits(stream):
     assert (stream.committed(), stream.read(".rejects")) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_few_bad_messages_on_a_live_pipeline_are_rejected_in_the_end(stream):
     stream.send([b"junk"] * 3)
     worker = stream.start("y ~ x")

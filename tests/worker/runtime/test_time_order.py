@@ -182,6 +182,7 @@ def test_reset_forgets_an_unkeyed_model_and_keeps_the_offsets(stream, livefit, s
     assert len(stream.read(".predictions")) == 9
 
 
+@pytest.mark.slow
 def test_a_window_that_outgrows_its_memory_is_summed_by_pane_and_restored(stream, show):
     """And it leaves room for the shard of another partition."""
     stream.create(2)

@@ -241,6 +241,7 @@ def test_a_missing_topic_is_named_and_not_created(stream, livefit):
 
 
 @pytest.mark.timeout(30)
+@pytest.mark.slow
 def test_an_unreachable_broker(livefit):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

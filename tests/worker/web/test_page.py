@@ -87,6 +87,7 @@ def test_it_outlasts_its_server_and_a_reset(page, stream, serve, livefit):
     expect(page.locator("#equation")).to_have_text("y = 1.2 x")
 
 
+@pytest.mark.slow
 def test_searching_by_keyboard_for_a_key_with_markup(page, serve, tmp_path):
     rows = [{"k": f"key-{i}", MARKUP: row["x"], "y": i * row["x"]} for i in range(300) for row in D]
     rows += [{"k": MARKUP, MARKUP: row["x"], "y": row["y"]} for row in D]
