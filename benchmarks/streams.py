@@ -38,7 +38,7 @@ TUNED = UCI | {
     "AER CPSSW8": "earnings ~ age + education + C(gender)",
     "mlmRev Exam": "normexam ~ standLRT + schavg + C(sex)",
 }
-"""The constants of livefit's calibration were chosen on these."""
+"""Most constants of livefit's calibration were chosen on these alone."""
 HELD_OUT = {
     "mosaicData Weather": "high_temp ~ low_temp + avg_humidity + C(city)",
     "Ecdat BudgetFood": "wfood ~ totexp + age + size",
